@@ -1,0 +1,1 @@
+"""Fixed grids and the presets of the papers."""

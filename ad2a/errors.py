@@ -1,0 +1,26 @@
+"""The error for a user's mistake, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+SHOWN = 200
+
+
+class InputError(Exception):
+    """A mistake that the user can mend. The command line prints its message and exits with 2."""
+
+
+def listing(heading: str, problems: Sequence[str]) -> str:
+    """One message for many problems, so that they can all be mended in one go."""
+    lines = [f"  {problem}" for problem in problems[:SHOWN]]
+    if len(problems) > SHOWN:
+        lines.append(f"  and {len(problems) - SHOWN} more")
+    return "\n".join([heading, *lines])
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
+    names = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold(), names, n=1):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(names.values())}."

@@ -1,0 +1,1 @@
+"""Metrics, selectors and statistics."""

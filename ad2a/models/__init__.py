@@ -1,0 +1,1 @@
+"""The networks, the baselines and the table of variants."""

@@ -1,0 +1,1 @@
+"""Figures, tables and the page, from the records of a run."""

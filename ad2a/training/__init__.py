@@ -1,0 +1,1 @@
+"""One training loop, its objective, checkpoints and device policy."""

@@ -1,0 +1,1 @@
+"""Ray Tune and Optuna: the trial queue, pruning, cluster start-up and SLURM."""
