@@ -1,0 +1,81 @@
+"""What a network sees of a scan: one grid, one crop box, one intensity scale, in training and after."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from ad2a.errors import InputError
+
+MULTIPLE = 4  # the first poolings then drop nothing, and rows fill whole vectors
+
+
+class Grid(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    shape: tuple[int, ...]
+    affine: tuple[tuple[float, ...], ...]  # voxel to millimetres, in RAS order
+
+    @classmethod
+    def of(cls, header: Any) -> Self:
+        return cls(shape=header.shape, affine=np.round(header.affine, 4).tolist())
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(np.array(self.affine)[:3, :3], axis=0)
+
+    def require(self, other: "Grid", path: Path, whose: str) -> None:
+        """Refuse a scan whose voxels do not lie where this grid's do, to a tenth of a voxel."""
+        gap = np.abs(np.subtract(self.affine, other.affine)) @ np.array([*self.shape, 1])
+        if self.shape != other.shape or gap.max() > 0.1 * self.spacing.min():
+            raise InputError(
+                f"{path} is on a different grid: {other}, where {whose} {self}. "
+                "Register the scans to one template, as `preprocess` does."
+            )
+
+    def __str__(self) -> str:
+        sizes = "×".join(f"{size:.3g}" for size in self.spacing)
+        corner = ", ".join(f"{row[3]:.4g}" for row in self.affine[:3])
+        return f"{'×'.join(map(str, self.shape))} voxels of {sizes} mm from ({corner})"
+
+
+class Frame(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    grid: Grid
+    box: tuple[tuple[int, int], ...]  # start and stop on each axis
+
+    @classmethod
+    def around(cls, grid: Grid, boxes: np.ndarray, least: int, crop: bool) -> Self:
+        """The smallest box around all of `boxes` [scan, axis, 2] that is at least `least` wide."""
+        start, stop = boxes[:, :, 0].min(axis=0), boxes[:, :, 1].max(axis=0)
+        wanted = -(-np.maximum(stop - start, least) // MULTIPLE) * MULTIPLE
+        size = np.minimum(wanted, grid.shape) if crop else np.array(grid.shape)
+        start = np.clip(start - (size - (stop - start)) // 2, 0, grid.shape - size)
+        return cls(grid=grid, box=np.stack([start, start + size], axis=1).tolist())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(stop - start for start, stop in self.box)
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(slice(*ends) for ends in self.box)
+
+
+def standardise(data: np.ndarray) -> np.ndarray:
+    """Z-scores inside the brain, which is every voxel that is not zero, and zero outside."""
+    inside = data != 0
+    brain = data[inside]
+    volume = np.zeros(data.shape, np.float16)
+    mean, deviation = brain.mean(dtype=float), brain.std(dtype=float)
+    volume[inside] = (brain - np.float32(mean)) / np.float32(deviation) if deviation else 1
+    return volume
+
+
+def bounds(volume: np.ndarray) -> np.ndarray:
+    """[axis, 2]: the box around all that is not zero."""
+    inside = volume.view(np.uint16) != 0
+    hits = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return np.array([(hit[0], hit[-1] + 1) for hit in hits], dtype=np.int64)

@@ -1,0 +1,64 @@
+"""Tasks, transfers and the settings that they make."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from ad2a.identity import digest
+
+POOLED = "pooled"
+
+
+def classes_of(task: str) -> tuple[str, ...]:
+    """The classes of `AD vs CN`, the positive one first."""
+    classes = tuple(" ".join(name.split()) for name in re.split(r"\s+vs\.?\s+", task, flags=re.IGNORECASE))
+    if len(classes) < 2 or not all(classes) or len({name.casefold() for name in classes}) < len(classes):
+        raise ValueError(f"a task is two or more different classes, as in 'AD vs CN', but got {task!r}")
+    return classes
+
+
+def sides_of(transfer: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The source and target domains of `A + B -> C`. Both are empty for `pooled`."""
+    if transfer.strip().casefold() == POOLED:
+        return (), ()
+    sides = [tuple(" ".join(name.split()) for name in side.split("+")) for side in re.split("->|→", transfer)]
+    names = [name.casefold() for side in sides for name in side]
+    if len(sides) != 2 or not all(names):
+        raise ValueError(f"a transfer is 'A -> B', 'A + B -> C' or 'pooled', but got {transfer!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"{transfer!r} names a domain twice. To test within the same domains, use 'pooled'")
+    return sides[0], sides[1]
+
+
+def task_name(task: str) -> str:
+    return " vs ".join(classes_of(task))
+
+
+def transfer_name(transfer: str) -> str:
+    source, target = sides_of(transfer)
+    return f"{' + '.join(source)} -> {' + '.join(target)}" if source else POOLED
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A task × transfer × split scheme, and for `pooled` one outer fold."""
+
+    task: str
+    transfer: str
+    split: str
+    fold: int = 0
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.task, self.transfer, self.split, self.fold, length=10)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return classes_of(self.task)
+
+    @property
+    def pooled(self) -> bool:
+        return self.transfer == POOLED
+
+    def __str__(self) -> str:
+        return f"{self.task}, {self.transfer}, {self.split}" + (f", fold {self.fold}" if self.pooled else "")

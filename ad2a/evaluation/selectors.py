@@ -1,0 +1,81 @@
+"""Choosing among configurations without the test labels. Pure functions of saved records."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ad2a.models.variants import PAPER
+
+Scores = Mapping[str, float]
+
+# Small validation sets tie on AUC, and ties would stop all pruning. The loss breaks them, and is
+# scaled to stay below the smallest step that an AUC can take.
+TIE_BREAK = 1e-7
+
+
+def _auc_then_loss(side: str) -> Callable[[Scores], float]:
+    return lambda scores: scores[f"{side}_auc"] - TIE_BREAK * np.tanh(scores[f"{side}_loss"] / 4)
+
+
+# A scalar from one trial's scores at one epoch, where higher is better. Any of these can steer
+# sampling and pruning. evaluation.evidence computes the scores.
+OBJECTIVES: dict[str, Callable[[Scores], float]] = {
+    "source_auc": _auc_then_loss("source"),
+    "source_loss": lambda scores: -scores["source_loss"],
+    "iwcv": lambda scores: -scores["iwcv"],
+    "dev": lambda scores: -scores["dev"],
+    "entropy": lambda scores: -scores["entropy"],
+    "infomax": lambda scores: scores["infomax"],
+    "class_ami": lambda scores: scores["class_ami"],
+    "target_val_auc": _auc_then_loss("target_val"),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A complete configuration. There is no field for test labels."""
+
+    parameters: Mapping[str, float]
+    scores: Sequence[Scores]  # for each seed
+    target: np.ndarray  # [seed, unlabelled target scan, class] probabilities
+
+
+Selector = Callable[[Sequence[Candidate]], np.ndarray]
+
+
+def _mean_over_seeds(objective: Callable[[Scores], float]) -> Selector:
+    return lambda candidates: np.array(
+        [sum(map(objective, candidate.scores)) / len(candidate.scores) for candidate in candidates]
+    )
+
+
+def _ensemble_agreement(candidates: Sequence[Candidate]) -> np.ndarray:
+    """EnsV: accuracy against the labels that the mean of all trials gives."""
+    votes = np.concatenate([candidate.target for candidate in candidates]).mean(axis=0).argmax(axis=-1)
+    return np.array([(candidate.target.argmax(axis=-1) == votes).mean() for candidate in candidates])
+
+
+def _nearest_to_paper(candidates: Sequence[Candidate]) -> np.ndarray:
+    def distance(parameters: Mapping[str, float]) -> float:
+        return sum(abs(np.log((parameters.get(name, at) + 1e-3) / (at + 1e-3))) for name, at in PAPER.items())
+
+    return -np.array([distance(candidate.parameters) for candidate in candidates])
+
+
+SELECTORS: dict[str, Selector] = {
+    **{name: _mean_over_seeds(objective) for name, objective in OBJECTIVES.items()},
+    "ensv": _ensemble_agreement,
+    "paper": _nearest_to_paper,
+}
+
+
+def ranking(selector: str, candidates: Sequence[Candidate]) -> np.ndarray:
+    """Positions of the candidates, the choice first.
+
+    Models that predict one class for everyone come last whatever they score, and source validation
+    settles ties.
+    """
+    collapsed = _mean_over_seeds(lambda scores: scores["collapsed"])(candidates)
+    value = np.nan_to_num(SELECTORS[selector](candidates), nan=-np.inf)
+    return np.lexsort((-SELECTORS["source_auc"](candidates), -value, collapsed))

@@ -1,0 +1,88 @@
+"""What a run folder holds, as types. These records are the truth, and every table derives from them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from ad2a.data.frame import Frame
+from ad2a.data.settings import Setting
+from ad2a.study import Study
+
+FORMAT = 1
+State = Literal["complete", "pruned", "failed", "unfinished"]
+
+
+class RunInfo(BaseModel):
+    format: int = FORMAT
+    command: Literal["search", "ablate"]
+    study: Study
+    fingerprint: str  # of the scans' content, subjects, domains, visits and labels
+    matrices: dict[str, str]  # names of the content of feature tables
+    frame: Frame | None  # the grid and the crop box
+    precision: str  # "auto" until the first start has seen the hardware
+    versions: dict[str, str]
+    created: str
+    hardware: str = ""
+    synthetic: bool = False
+
+
+class TrialRecord(BaseModel):
+    """Written by the driver, when the trial is admitted and when its state changes."""
+
+    trial: str
+    config: str
+    setting: Setting
+    variant: str
+    seed: int
+    parameters: dict[str, float]
+    stages: tuple[str, ...]  # first to last
+    inputs: str  # names all that its predictions depend on
+    state: State = "unfinished"
+    reason: str = ""  # why it failed
+    diverged: bool = False  # such a failure would only repeat, so it is not tried again
+
+
+@dataclass
+class TrialScores:
+    """Written by a worker, each time that it scores the trial: at rungs and at the end."""
+
+    # By epoch: the scores of evaluation.evidence, `collapsed`, and the decision `threshold`.
+    scores: dict[int, dict[str, float]] = field(default_factory=dict)
+    # By role and epoch: [scan, class], in the order of the split's rows.
+    probabilities: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    final: bool = False
+    seconds: float = 0.0  # spent outside stages
+
+    @property
+    def epoch(self) -> int:
+        return max(self.scores, default=0)
+
+
+@dataclass
+class History:
+    """Written by a worker after each epoch of a stage."""
+
+    # Each has `epoch`, `seconds`, `loss_cls`, `train_acc`, `source_auc` and `source_loss`, and while
+    # adapting `loss_att`, `loss_dom` and `domain_acc`.
+    epochs: list[dict[str, float]] = field(default_factory=list)
+    val: list[np.ndarray] = field(default_factory=list)  # for each epoch: [scan, class]
+    done: bool = False
+
+
+class Progress(BaseModel):
+    """The driver's heartbeat, which `status` reads, from any machine."""
+
+    state: Literal["running", "finished", "interrupted", "out of time", "stopped"]
+    host: str
+    updated: float
+    elapsed: float
+    planned: int  # trials
+    counts: dict[State, int]
+    running: int
+    slots: int
+    epochs: int  # trained so far, each shared one counted once
+    seconds_left: float | None
+    best: dict[str, str]  # for each setting, its best complete configuration by the objective
+    message: str = ""

@@ -1,0 +1,142 @@
+"""Reading a study from TOML, with overrides, and saying plainly what is wrong with it."""
+
+import tomllib
+import typing
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from ad2a import study as tables
+from ad2a.errors import InputError, listing, suggest
+from ad2a.study import Study
+
+Keys = dict[str, Any]
+LARGEST = 1 << 20
+PATHS = ("manifest", "features", "atlas", "store", "model.weights")
+TABLES: dict[str, type[BaseModel]] = {
+    "": Study,
+    "model": tables.Model,
+    "train": tables.Train,
+    "target": tables.Target,
+    "search": tables.Search,
+    "ablate": tables.Ablate,
+    "settings": tables.Settings,
+}
+
+
+def load_study(
+    path: Path | str, overrides: Sequence[str] = (), preset: Callable[[Keys], Keys] | None = None
+) -> Study:
+    """Read a study file. `preset` rewrites its keys, and `overrides` (`key=value`, dotted) come last.
+
+    Paths in the file are relative to it, and paths in overrides to the working folder.
+    """
+    path = Path(path)
+    keys = _read(path)
+    _anchor(keys, path.parent)
+    _override(keys, overrides)  # before the preset too, which reads `names`
+    if preset:
+        keys = preset(keys)
+        _override(keys, overrides)
+    _anchor(keys, Path.cwd())
+    try:
+        return Study.model_validate(keys)
+    except ValidationError as error:
+        problems = dict.fromkeys(filter(None, map(_explain, error.errors())))
+        raise InputError(listing(f"{path} is not a valid study:", list(problems))) from None
+
+
+def _read(path: Path) -> Keys:
+    try:
+        if path.stat().st_size > LARGEST:
+            raise InputError(f"{path} is larger than 1 MB, so it is not a study file. `init` writes one.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, decimals take a point, "
+            "and paths take forward slashes."
+        ) from None
+
+
+def _locate(keys: Keys, dotted: str) -> tuple[Keys, str]:
+    table, _, rest = dotted.partition(".")
+    if not rest:
+        return keys, dotted
+    if not isinstance(inner := keys.setdefault(table, {}), dict):
+        inner = keys[table] = {}
+    return (inner, rest) if table == "names" else _locate(inner, rest)
+
+
+def _anchor(keys: Keys, folder: Path) -> None:
+    def anchored(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchored(item) for item in value]
+        return str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str) else value
+
+    for dotted in PATHS:
+        table, _, key = dotted.rpartition(".")
+        if isinstance(holder := keys.get(table) if table else keys, dict) and key in holder:
+            holder[key] = anchored(holder[key])
+
+
+def _override(keys: Keys, overrides: Sequence[str]) -> None:
+    for override in overrides:
+        dotted, equals, text = (part.strip() for part in override.partition("="))
+        if not (dotted and equals):
+            raise InputError(f"--set takes key=value, as in train.epochs=20, but got {override!r}.")
+        table, key = _locate(keys, dotted)
+        table[key] = _value(text)
+        if dotted in ("tasks", "transfers") and "settings" in keys:
+            entries = keys.pop("settings")
+            keys.setdefault("tasks", [entry.get("task") for entry in entries])
+            keys.setdefault("transfers", [name for entry in entries for name in entry.get("transfers", [])])
+
+
+def _value(text: str) -> Any:
+    """A TOML value, or plain text: shells strip the quotes from `variants=["ADN","AD2A"]`."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]"):
+            return [_value(item.strip()) for item in text[1:-1].split(",")]
+        return text
+
+
+def _explain(error: ErrorDetails) -> str | None:
+    # Pydantic's location also holds list positions and the branches of unions.
+    place = [part for part in error["loc"] if isinstance(part, str) and "[" not in part]
+    if error["type"] == "extra_forbidden":
+        place[-1:] = [str(error["loc"][-1])]
+    is_range = any("Range" in str(part) for part in error["loc"][2:])
+    if len(place) > 1 and place[0] == "search" and place[1] in tables.SEARCHABLE:
+        # A space is a range or a list, and only the branch that the user meant has a useful message.
+        if is_range and error["type"] == "model_type":
+            return None
+        if not is_range and isinstance(error["input"], dict):
+            return None
+    key = ".".join(place)
+    match error["type"]:
+        case "extra_forbidden":
+            table = tables.Range if is_range else TABLES[".".join(place[:-1])]
+            homes = [name for name, other in TABLES.items() if place[-1] in other.model_fields]
+            if homes and not is_range:
+                where = f"under [{homes[0]}]" if homes[0] else "at the top, before any [table]"
+                return f"unknown key {key!r}. It belongs {where}."
+            return f"unknown key {key!r}. {suggest(place[-1], set(table.model_fields) - {'written'})}"
+        case "missing":
+            return f"{key} is required."
+        case "value_error":
+            reason = str(typing.cast(dict[str, Any], error.get("ctx"))["error"])
+            return f"{key}: {reason}" if key else reason
+        case "too_short" if error["input"]:
+            return None  # every item was refused, each with a message of its own
+        case "tuple_type":
+            return f"{key}: should be a list in square brackets, but got {error['input']!r}."
+    return f"{key}: {error['msg'].removeprefix('Input ')}, but got {error['input']!r}."
