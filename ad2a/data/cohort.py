@@ -28,8 +28,10 @@ class Cohort:
     scans: pd.DataFrame
     splits: Splits
     store: Store | None
-    # .npy files [scan, column], named by their content: "features", "covariates", "pooled covariates".
+    # .npy files [scan, column], named by their content: "features", "covariates", "pooled covariates"
+    # and "domains".
     matrices: dict[str, Path]
+    root: Path  # the folder of the store and the matrices
 
 
 def load_cohort(study: Study, beside: Path) -> Cohort:
@@ -53,7 +55,7 @@ def load_cohort(study: Study, beside: Path) -> Cohort:
             scans["person"] = _people(scans)
             splits = make_splits(study, scans)
     matrices = {name: _keep(root, matrix) for name, matrix in _matrices(study, scans, root).items()}
-    return Cohort(scans, splits, store, matrices)
+    return Cohort(scans, splits, store, matrices, root)
 
 
 def _people(scans: pd.DataFrame) -> np.ndarray:
@@ -93,6 +95,8 @@ def _matrices(study: Study, scans: pd.DataFrame, root: Path) -> dict[str, np.nda
             raise InputError("The Covariates variant needs an `age` or a `sex` column in the manifest.")
         matrices["covariates"] = own
         matrices["pooled covariates"] = np.column_stack([own, pd.get_dummies(scans["domain"], dtype=float)])
+    if matrices:
+        matrices["domains"] = pd.factorize(scans["domain"], sort=True)[0][:, None]
     return matrices
 
 

@@ -19,8 +19,9 @@ from safetensors import SafetensorError, safe_open
 from ad2a.data.splits import Split, Splits
 from ad2a.errors import InputError
 from ad2a.files import PARTIAL, atomic, write
-from ad2a.runs.records import FORMAT, History, Progress, RunInfo, TrialRecord, TrialScores
+from ad2a.runs.records import FORMAT, Progress, RunInfo, TrialRecord, TrialScores
 from ad2a.study import Study
+from ad2a.training.stage import History
 
 Arrays = dict[str, np.ndarray]
 # A folder that has any of these, and no run.json, is somebody else's.

@@ -60,17 +60,6 @@ class TrialScores:
         return max(self.scores, default=0)
 
 
-@dataclass
-class History:
-    """Written by a worker after each epoch of a stage."""
-
-    # Each has `epoch`, `seconds`, `loss_cls`, `train_acc`, `source_auc` and `source_loss`, and while
-    # adapting `loss_att`, `loss_dom` and `domain_acc`.
-    epochs: list[dict[str, float]] = field(default_factory=list)
-    val: list[np.ndarray] = field(default_factory=list)  # for each epoch: [scan, class]
-    done: bool = False
-
-
 class Progress(BaseModel):
     """The driver's heartbeat, which `status` reads, from any machine."""
 

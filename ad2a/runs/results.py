@@ -15,8 +15,9 @@ from ad2a.evaluation import metrics
 from ad2a.evaluation.selectors import OBJECTIVES, SELECTORS, Candidate, ranking
 from ad2a.models.variants import VARIANTS
 from ad2a.runs.folder import Arrays, RunFolder
-from ad2a.runs.records import History, TrialRecord
+from ad2a.runs.records import TrialRecord
 from ad2a.study import PARAMETERS
+from ad2a.training.stage import History
 
 SETTING = ["task", "transfer", "split", "fold"]
 METRICS = [f"target_{name}" for name in ("auc", "acc", "bacc", "sen", "spe", "majority")]
@@ -83,7 +84,7 @@ class Results:
         return self._histories[key]
 
     def history(self, trial: str) -> list[dict[str, float]]:
-        """One entry for each epoch, pretraining included, with the keys of records.History."""
+        """One entry for each epoch, pretraining included, with the keys of training.stage.History."""
         return [epoch for key in self.records[trial].stages for epoch in self.stage(key).epochs]
 
     def inspection(self, trial: str, before: bool = False) -> Arrays:

@@ -1,22 +1,13 @@
 """A stage: a stretch of training, named by a hash of all that it depends on. Imports no torch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from ad2a.identity import digest
-
-
-@dataclass(frozen=True)
-class Architecture:
-    model: str  # a key of models.networks.NETWORKS
-    shape: tuple[int, ...]
-    classes: int = 2
-    channels: tuple[int, ...] = (8, 16, 32, 64, 128)
-    attention: bool = False
-    dropout: float = 0.5
+from ad2a.models.architecture import Architecture
 
 
 @dataclass(frozen=True)
@@ -79,3 +70,18 @@ class Stage:
         parts = (self.recipe, self.train, self.val, self.parent, self.target)
         keys = [part and part.key for part in parts]
         return f"{self.kind}-{digest(keys, self.end, self.alpha, self.beta, self.owner)}"
+
+
+@dataclass
+class History:
+    """What a stage has done so far."""
+
+    # Each has `epoch`, `seconds`, `loss_cls`, `train_acc`, `source_auc` and `source_loss`, and while
+    # adapting `loss_att`, `loss_dom` and `domain_acc`.
+    epochs: list[dict[str, float]] = field(default_factory=list)
+    val: list[np.ndarray] = field(default_factory=list)  # for each epoch: [scan, class]
+    done: bool = False
+
+
+class Diverged(Exception):
+    """Training gave numbers that are not finite."""

@@ -1,0 +1,53 @@
+"""A trainer's whole state as named arrays, which safetensors can hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ad2a.models.networks import Network
+from ad2a.training.loop import Trainer
+from ad2a.training.stage import History
+
+Arrays = dict[str, np.ndarray]
+
+
+def save(trainer: Trainer) -> tuple[Arrays, dict[str, Any]]:
+    """The history is inside, so that one atomic write keeps it in step with the weights."""
+    history, network = trainer.history, trainer.network.state_dict()
+    groups = {"network": network, "adam": trainer.learner.optimiser.state_dict(), "best": trainer.best}
+    if history.done and trainer.stage.kind != "pretrain":  # only pretraining is ever continued
+        groups = {
+            "network": {name: t for name, t in network.items() if not name.startswith("discriminator.")}
+        }
+    arrays = {
+        f"{group}/{name}": t.cpu().numpy() for group, tensors in groups.items() for name, t in tensors.items()
+    }
+    return arrays | {"val": np.stack(history.val)}, {"epochs": history.epochs, "done": history.done}
+
+
+def resume(trainer: Trainer, arrays: Arrays, notes: Mapping[str, Any]) -> None:
+    inherit(trainer, arrays)
+    trainer.best = group(arrays, "best")
+    trainer.history = History(list(notes["epochs"]), list(arrays["val"]), notes["done"])
+
+
+def inherit(trainer: Trainer, arrays: Arrays) -> None:
+    """Start from the end of the parent stage."""
+    load_weights(trainer.network, arrays)
+    trainer.learner.optimiser.load_state_dict(group(arrays, "adam"))
+
+
+def load_weights(network: Network, arrays: Arrays) -> None:
+    """A discriminator that `arrays` lacks keeps its initial weights."""
+    own = {name: tensor for name, tensor in network.state_dict().items() if name.startswith("discriminator.")}
+    network.load_state_dict(own | group(arrays, "network"))
+
+
+def group(arrays: Arrays, name: str) -> dict[str, Tensor]:
+    prefix = f"{name}/"
+    return {
+        key.removeprefix(prefix): torch.from_numpy(a) for key, a in arrays.items() if key.startswith(prefix)
+    }

@@ -1,0 +1,67 @@
+"""What the driver sends to a worker, and what comes back. No type here has a field for test labels."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ad2a.training.stage import Labelled, Stage, Unlabelled
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """The scans that a trial is scored on."""
+
+    trial: str
+    train: Labelled
+    val: Labelled
+    test: Unlabelled
+    adapt: Unlabelled | None  # the unlabelled target, where that is not `test`
+    target_val: Labelled | None
+    objective: str
+    youden: bool = False
+    every: int = 0
+    before: str = ""  # names the features at the end of pretraining, where they are wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A baseline on features, fitted in one step."""
+
+    method: str
+    matrix: Path
+    domains: Path  # each scan's domain, as a number
+    target: Unlabelled
+    classes: int
+    class_weights: bool
+    parameters: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Bring a stage to epoch `until`, or make a fit, and then score a trial if one is given."""
+
+    work: Stage | Fit
+    until: int = 0
+    scoring: Scoring | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """What all the jobs of a run have in common."""
+
+    run: Path
+    volumes: Path | None = None
+    local_volumes: Path | None = None  # a copy on the node's own disk, which some nodes may lack
+    weights: Path | None = None
+    threads: int = 1
+    deadline: float = math.inf  # a job pauses after the epoch that ends past this time
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # `lost` is a worker that died, and `disk` an error of storage, which is no fault of the trial.
+    status: Literal["done", "paused", "diverged", "memory", "error", "disk", "lost"]
+    reason: str = ""
+    trace: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
