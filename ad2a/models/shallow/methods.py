@@ -1,0 +1,77 @@
+"""The table of methods, and the logistic regression that follows each."""
+
+import numpy as np
+
+from ad2a.models.shallow.base import Maps, Method, Side
+from ad2a.models.shallow.combat import combat
+from ad2a.models.shallow.coral import coral
+from ad2a.models.shallow.subspaces import gfk, sa, tca
+
+
+def unadapted(source: Side, target: Side, dimensions: int) -> Maps:
+    return (lambda side: side.features), (lambda side: side.features)
+
+
+METHODS: dict[str, Method] = {
+    "LR": unadapted,
+    "TCA": tca,
+    "SA": sa,
+    "GFK": gfk,
+    "CORAL": coral,
+    "ComBat": combat,
+}
+
+
+def standardise(train: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+    """Z-scores by the training scans. A missing value becomes their mean. Constant features are dropped."""
+    known = np.ma.masked_invalid(np.asarray(train, dtype=np.float64))
+    mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
+    kept = spread > 1e-10 * np.abs(mean)
+    scores = [
+        (np.asarray(table, dtype=np.float64).reshape(-1, len(mean))[:, kept] - mean[kept]) / spread[kept]
+        for table in (train, *others)
+    ]
+    return [np.nan_to_num(table, nan=0, posinf=0, neginf=0) for table in scores]
+
+
+def fit_predict(
+    method: str,
+    train: np.ndarray,
+    labels: np.ndarray,
+    val: np.ndarray,
+    target: np.ndarray,
+    test: np.ndarray,
+    *,
+    classes: int,
+    train_domains: np.ndarray,
+    val_domains: np.ndarray,
+    target_domains: np.ndarray,
+    test_domains: np.ndarray,
+    C: float = 1.0,
+    dimensions: int = 20,
+    class_weights: bool = False,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Class probabilities of the `train`, `val` and `test` scans.
+
+    `target` holds the unlabelled scans that adaptation may see. Unless two of them differ there is nothing to
+    adapt to, and every method is plain logistic regression.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    domains = map(np.asarray, (train_domains, val_domains, target_domains, test_domains))
+    source, held_out, unlabelled, scored = map(Side, standardise(train, val, target, test), domains)
+    adapt = METHODS[method] if (unlabelled.features != unlabelled.features[:1]).any() else unadapted
+    from_source, from_target = adapt(source, unlabelled, dimensions)
+    tables = [from_source(source), from_source(held_out), from_target(scored)]
+    if not tables[0].shape[1]:  # every feature is constant: the intercept alone gives the class shares
+        tables = [np.zeros((len(table), 1)) for table in tables]
+    model = LogisticRegression(C=C, class_weight="balanced" if class_weights else None, max_iter=2000)
+    model.fit(tables[0], labels)
+
+    def probabilities(table: np.ndarray) -> np.ndarray:
+        found = np.zeros((len(table), classes))
+        if len(table):
+            found[:, model.classes_] = model.predict_proba(table)
+        return found
+
+    return probabilities(tables[0]), probabilities(tables[1]), probabilities(tables[2])
