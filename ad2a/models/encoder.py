@@ -2,31 +2,46 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
+from ad2a.models.fast import Layer, portable
 from ad2a.models.norm import SidedNorm
 
 
 class Encoder(nn.Module):
     """Stages of 3³ convolutions, each with batch norm and ReLU; 2³ max pooling ends a stage.
 
-    The layers are numbered as in an `nn.Sequential` of the plain modules, so the weights load into one.
+    The modules hold the weights, numbered as in an `nn.Sequential` of the plain layers so that they load into
+    one. They are not called one by one: `ad2a.models.fast` computes the same function sooner.
     """
 
     def __init__(self, stages: Sequence[Sequence[int]]) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
+        self.layers: list[Layer] = []
+        modules: list[nn.Module] = []
         channels = 1
         for widths in stages:
-            for width in widths:
-                layers += [nn.Conv3d(channels, width, 3, padding=1, bias=False), SidedNorm(width), nn.ReLU()]
+            for position, width in enumerate(widths, 1):
+                convolution, norm = nn.Conv3d(channels, width, 3, padding=1, bias=False), SidedNorm(width)
+                self.layers.append(Layer(convolution, norm, pooled=position == len(widths)))
+                modules += [convolution, norm, nn.ReLU()]
                 channels = width
-            layers.append(nn.MaxPool3d(2))
-        for index, layer in enumerate(layers):
-            self.add_module(str(index), layer)
+            modules.append(nn.MaxPool3d(2))
+        for index, module in enumerate(modules):
+            self.add_module(str(index), module)
 
     def forward(self, x: Tensor, sides: tuple[int, ...]) -> Tensor:
         """Encode `x` [N, 1, D, H, W], which holds one equal, consecutive group of scans per side."""
-        for layer in self.children():
-            x = layer(x, sides) if isinstance(layer, SidedNorm) else layer(x)
-        return x
+        shortest = 2 ** sum(layer.pooled for layer in self.layers)
+        if x.ndim != 5 or x.shape[1] != 1 or min(x.shape[2:]) < shortest or not len(x) or len(x) % len(sides):
+            raise ValueError(
+                f"The encoder takes [N, 1, D, H, W], with N a multiple of {len(sides)} and each axis "
+                f"at least {shortest} long; got {list(x.shape)}."
+            )
+        float32 = x.dtype == self.layers[0].convolution.weight.dtype == torch.float32
+        if x.is_cpu and float32 and not torch.is_autocast_enabled("cpu") and not x.requires_grad:
+            from ad2a.models.fast import cpu  # loads numba, which a GPU worker never needs
+
+            return cpu.encode(x, self.layers, sides)
+        return portable.encode(x, self.layers, sides)

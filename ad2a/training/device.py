@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -24,11 +24,12 @@ def prepare(threads: int) -> torch.device:
 
 
 def best_precision(device: torch.device) -> Precision:
-    """bfloat16 where the hardware computes in it; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
+    """bfloat16 on a GPU that computes in it (Ampere or later).
+
+    A CPU gets float32 even if it has bfloat16: the encoder's float32 kernels do a quarter of the
+    multiplications and move less memory, which gains more than bfloat16 does.
+    """
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     return "bfloat16" if native else "float32"
 
 
@@ -40,7 +41,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """The context for scoring: true float32, where a GPU would otherwise round convolutions to TF32."""
-    backends = (torch.backends.cudnn, torch.backends.cuda.matmul)
+    backends: tuple[Any, ...] = (torch.backends.cudnn, torch.backends.cuda.matmul)
     before = [backend.allow_tf32 for backend in backends]
     try:
         for backend in backends:

@@ -1,0 +1,132 @@
+"""The whole encoder as one autograd function, for float32 on a CPU.
+
+Only raw convolution outputs are stored. A convolution sums its output for batch norm as it writes it, and
+the next one applies that norm and the ReLU as it reads. Pooling comes before both, since they keep the order
+of values (or reverse it, where gamma is negative).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from ad2a.models.fast import Layer, operations
+from ad2a.models.fast.operations import Lazy, lazy
+from ad2a.models.fast.simd import LANES
+from ad2a.models.norm import EPS, MOMENTUM, SidedNorm
+
+
+def encode(x: Tensor, layers: Sequence[Layer], sides: tuple[int, ...]) -> Tensor:
+    parameters = []
+    for index, (convolution, norm, _) in enumerate(layers):
+        weight: Tensor = convolution.weight
+        gamma: Tensor = norm.weight
+        beta: Tensor = norm.bias
+        # The kernels work on whole vectors of channels. The channels added here stay zero throughout.
+        spare_out, spare_in = -len(weight) % LANES, -weight.shape[1] % LANES if index else 0
+        if spare_out or spare_in:
+            weight = F.pad(weight, (0, 0, 0, 0, 0, 0, 0, spare_in, 0, spare_out))
+            gamma, beta = F.pad(gamma, (0, spare_out)), F.pad(beta, (0, spare_out))
+        parameters += [weight, gamma, beta]
+    features = _Encode.apply(x, layers, sides, torch.is_grad_enabled(), *parameters)
+    return features.permute(0, 4, 1, 2, 3)[:, : len(layers[-1].norm.weight)]
+
+
+class _Record(NamedTuple):
+    """What a layer's backward pass needs."""
+
+    volume: Lazy  # its input
+    y: np.ndarray  # its convolution
+    kept: np.ndarray  # y, pooled if the layer ends a stage
+    mean: np.ndarray  # [N, C], like the next
+    inverse_std: np.ndarray
+    training: bool
+
+
+class _Encode(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        layers: Sequence[Layer],
+        sides: tuple[int, ...],
+        record: bool,
+        *parameters: Tensor,
+    ) -> Tensor:
+        ctx.records, ctx.groups = [], len(sides)
+        volume = lazy(x[:, 0, ..., None].contiguous().numpy())
+        for (_, norm, pooled), (weight, gamma, beta) in zip(layers, _by_layer(parameters), strict=True):
+            y, sums = operations.convolve(volume, weight)
+            mean, variance = _statistics(norm, sides, sums / y[0, ..., 0].size, y[..., 0].size // len(sides))
+            inverse_std = (variance + EPS) ** -0.5
+            kept = operations.pool(y, gamma) if pooled else y
+            if record:
+                ctx.records.append(_Record(volume, y, kept, mean, inverse_std, norm.training))
+            volume = lazy(kept, gamma * inverse_std, beta - mean * gamma * inverse_std)
+            del y
+        scale, shift = volume.terms.swapaxes(0, 1)[:, :, None, None, None]
+        features = torch.from_numpy(np.maximum(volume.x * scale + shift, 0))
+        ctx.save_for_backward(features, x, *parameters)
+        return features
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        features, _, *parameters = ctx.saved_tensors
+        if not ctx.records:
+            raise RuntimeError(
+                "The encoder's backward pass reuses its memory, so it runs once: sum the losses."
+            )
+        g = np.ascontiguousarray(np.where(features.numpy() > 0, gradient.numpy(), 0))
+        sums = np.stack([each.sum((1, 2, 3), np.float64) for each in (g, g * ctx.records[-1].kept)], 1)
+        gradients: list[np.ndarray] = []
+        for weight, gamma, _ in reversed(_by_layer(parameters)):
+            volume, y, kept, mean, inverse_std, training = ctx.records.pop()
+            d_beta, d_gamma = sums[:, 0], (sums[:, 1] - mean * sums[:, 0]) * inverse_std
+            scale = gamma * inverse_std
+            # In training, each voxel also moves its group's mean and variance.
+            share = scale * training / y[0, ..., 0].size
+            slope = -share * inverse_std * _group_mean(d_gamma, ctx.groups)
+            d_y = lazy(g, scale, -share * _group_mean(d_beta, ctx.groups) - slope * mean, slope, y=kept)
+            if kept is not y:
+                d_y = operations.unpool(d_y, y)
+            del g, kept  # before the next gradient is allocated
+            if ctx.records:
+                g, sums, d_weight = operations.convolve_back(d_y, weight, volume)  # noqa: RUF059
+            else:
+                d_weight = operations.weight_gradient(d_y, volume)
+            gradients[:0] = d_weight, d_gamma.sum(0), d_beta.sum(0)
+        return None, None, None, None, *(torch.from_numpy(each.astype(np.float32, "C")) for each in gradients)
+
+
+def _by_layer(parameters: Sequence[Tensor]) -> list[list[np.ndarray]]:
+    return [[each.detach().numpy() for each in parameters[i : i + 3]] for i in range(0, len(parameters), 3)]
+
+
+def _group_mean(values: np.ndarray, groups: int) -> np.ndarray:
+    """Replace each scan's row by the mean of its group's rows."""
+    size = len(values) // groups
+    return (values.reshape(groups, size, -1).sum(1) / size).repeat(size, 0)
+
+
+def _statistics(
+    norm: SidedNorm, sides: tuple[int, ...], moments: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance that normalise each scan, from its mean y and y²; groups have `count` voxels."""
+    mean, square = _group_mean(moments[:, 0], len(sides)), _group_mean(moments[:, 1], len(sides))
+    variance = np.maximum(square - mean**2, 0)
+    size, channels = len(mean) // len(sides), len(norm.weight)
+    for group, side in enumerate(sides):
+        running_mean, running_variance = (each.numpy() for each in norm.statistics(side))
+        if norm.training:
+            unbiased = variance[group * size, :channels] * count / (count - 1)
+            running_mean += MOMENTUM * (mean[group * size, :channels] - running_mean)
+            running_variance += MOMENTUM * (unbiased - running_variance)
+        else:
+            own = np.s_[group * size : (group + 1) * size, :channels]
+            mean[own], variance[own] = running_mean, running_variance
+    return mean, variance

@@ -1,0 +1,131 @@
+"""Time one adaptation step (2 + 2 volumes: forward, backward, Adam) against the plain baselines.
+
+    python -m benchmarks.step --size 121x145x121 --rounds 3
+
+Each contender runs in a process of its own. Memory is that process's peak resident size on a CPU, libraries
+included, and the peak that torch allocated on a GPU.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+import torch
+
+from benchmarks import plain
+
+ALPHA, BETA, WIDTHS = 0.5, 0.1, (8, 16, 32, 64, 128)
+Shape = tuple[int, ...]
+
+
+class Result(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def stepper(contender: str, shape: Shape, device: torch.device, threads: int) -> Callable[[], object]:
+    """One step of the contender, with as many of the paper's five stages as leave a map of 2³ or more."""
+    channels = WIDTHS[: min(shape).bit_length() - 2]
+    torch.manual_seed(0)
+    x, labels = torch.randn(4, 1, *shape, device=device), torch.tensor([0, 1], device=device)
+    if contender != "ad2a":
+        torch.set_num_threads(threads)
+        baseline = plain.Learner(plain.Network(shape, channels), plain.SETUPS[contender], device)
+        return lambda: baseline.step(x[:2], labels, x[2:], ALPHA, BETA)
+
+    # Imported here, so that the baselines' memory holds none of it.
+    from ad2a.models.architecture import Architecture
+    from ad2a.training.device import best_precision, prepare
+    from ad2a.training.loop import Learner
+    from ad2a.training.stage import Recipe
+
+    prepare(threads)
+    architecture = Architecture("ADN", shape, channels=channels, attention=True)
+    recipe = Recipe(architecture, precision=best_precision(device))
+    learner = Learner(recipe, device, adapts=True, alpha=ALPHA, beta=BETA)
+    return lambda: learner.step(x, labels)
+
+
+def measure(contender: str, shape: Shape, device: torch.device, threads: int, rounds: int) -> Result:
+    """The median of `rounds`, each of as many steps as fill half a second, after one round to warm up."""
+    step = stepper(contender, shape, device, threads)
+
+    def timed(steps: int) -> float:
+        started = time.perf_counter()
+        for _ in range(steps):
+            step()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - started) / steps
+
+    timed(1)  # compiles, or searches for the fastest convolutions
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+    seconds = [timed(1)]
+    if seconds[0] < 0.25:
+        seconds = [timed(round(0.5 / seconds[0])) for _ in range(rounds)]
+    seconds += [timed(1) for _ in range(rounds - len(seconds))]
+    if device.type == "cuda":
+        peak = torch.cuda.max_memory_allocated()
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Result(statistics.median(seconds), peak / 1e6)
+
+
+def compare(
+    contenders: list[str], shape: Shape, device: torch.device, threads: int, rounds: int
+) -> dict[str, Result]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        return {
+            name: pool.submit(measure, name, shape, device, threads, rounds).result() for name in contenders
+        }
+
+
+def rows(shape: Shape, results: dict[str, Result]) -> str:
+    ours, size = results["ad2a"], "×".join(map(str, shape))
+    return "\n".join(
+        f"| {size} | {name} | {1000 * seconds:.1f} | {megabytes:.0f} "
+        f"| {seconds / ours.seconds:.1f}× | {ours.megabytes / megabytes:.2f} |"
+        for name, (seconds, megabytes) in results.items()
+    )
+
+
+def size(text: str) -> Shape:
+    shape = tuple(map(int, text.replace("×", "x").split("x")))
+    if len(shape) != 3 or min(shape) < 4:
+        raise argparse.ArgumentTypeError(f"give three lengths of 4 or more, as in 64x76x64, not {text}")
+    return shape
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--size", type=size, nargs="+", default=[(121, 145, 121), (181, 217, 181)])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
+    )
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--against", choices=list(plain.SETUPS), nargs="+", default=["stock", "expert"])
+    options = parser.parse_args()
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch sees no GPU: use --device cpu")
+    device = torch.device(options.device)
+    hardware = torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, threads: {options.threads}"
+    print(
+        f"{hardware}; bfloat16: {'yes' if plain.has_bfloat16(device) else 'no'}; torch {torch.__version__}\n"
+    )
+    print("| volume | contender | ms per step | peak MB | ad2a's speed-up | ad2a's share of memory |")
+    print("| --- " * 6 + "|")
+    for shape in options.size:
+        results = compare([*options.against, "ad2a"], shape, device, options.threads, options.rounds)
+        print(rows(shape, results), flush=True)
+
+
+if __name__ == "__main__":
+    main()
