@@ -1,0 +1,266 @@
+"""The command line. Each command parses, calls one function and prints.
+
+Imports are inside the commands, so that `--help` is quick.
+"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ad2a.study import Study
+    from search.driver import Experiment
+
+
+class Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A user's mistake, or a fault of the disk, is one message and no traceback."""
+        from ad2a.errors import InputError
+        from ad2a.files import STORAGE_ERRORS
+
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            message, status = str(error), 2
+        except OSError as error:
+            if not (error.filename or error.errno in STORAGE_ERRORS):
+                raise
+            message, status = f"{error.filename or 'A write failed'}: {error.strerror}.", 2
+            if error.errno in STORAGE_ERRORS:
+                message, status = f"{message} Finished work is kept: mend this and run the command again.", 1
+        except KeyboardInterrupt:
+            message, status = "Interrupted.", 130
+        print(message, file=sys.stderr)
+        raise typer.Exit(status)
+
+
+app = typer.Typer(
+    cls=Commands,
+    help="Hyperparameter search and ablations for domain adaptation on multi-site brain MRI.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+StudyFile = Annotated[
+    Path | None, Argument(metavar="[STUDY]", help="The study file. Without it, a synthetic demo.")
+]
+Out = Annotated[Path, Option(metavar="RUN", help="The run folder. An existing run is resumed or extended.")]
+Preset = Annotated[
+    str | None, Option(metavar="NAME", help="A paper's settings: table2, fig2, surface, leakage, …")
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any study key: train.epochs=20.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the plan, its trials, disk and GPU hours, and stop.")]
+Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster, and start none.")]
+Gpus = Annotated[float | None, Option(help="A fraction of a GPU, or 0. By default, from measured memory.")]
+Cpus = Annotated[int | None, Option(help="By default 1, or more where memory limits the number of trials.")]
+TimeLimit = Annotated[
+    str | None, Option(metavar="TIME", help="End with a report after this long: 90m, 2h30m.")
+]
+Source = Annotated[Path, Argument(metavar="RUN", help="A run folder, or an exported model.")]
+Trial = Annotated[
+    str | None, Option(help="A trial of trials.csv. By default, the selected model's first seed.")
+]
+Task = Annotated[str | None, Option(help="Which task's model.")]
+Transfer = Annotated[str | None, Option(help="Which transfer's model. By default, the first.")]
+Variant = Annotated[str | None, Option(help="Which variant's model. By default, the selector's choice.")]
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(highlight=False, markup=False, emoji=False)
+
+
+def _study(path: Path | None, out: Path, preset: str | None, overrides: list[str] | None) -> "Study":
+    from ablations import presets
+    from ad2a.study_file import load_study
+
+    if path is None:
+        from ad2a.demo import demo_study
+
+        print("No study was given, so this is the demo. Its brains are synthetic.", flush=True)
+        path = demo_study(out)
+    return load_study(path, overrides or (), presets.preset(preset) if preset else None)
+
+
+def _run(experiment: "Experiment", out: Path, dry: bool, *resources: Any) -> None:
+    from search import driver, dry_run
+
+    if dry:
+        _console().print(dry_run.dry_run(experiment, out))
+        return
+    finished = driver.run(experiment, out, driver.Resources(*resources), _console())
+    print(finished.report)
+    raise typer.Exit(finished.exit_code)
+
+
+@app.command()
+def search(
+    study: StudyFile = None,
+    out: Out = Path("runs/search"),
+    preset: Preset = None,
+    overrides: Set = None,
+    dry_run: DryRun = False,
+    address: Address = None,
+    gpus_per_trial: Gpus = None,
+    cpus_per_trial: Cpus = None,
+    time_limit: TimeLimit = None,
+) -> None:
+    """Sample, train, prune, select, and write the report."""
+    from search import driver
+
+    experiment = driver.search(_study(study, out, preset, overrides))
+    _run(experiment, out, dry_run, address, gpus_per_trial, cpus_per_trial, time_limit)
+
+
+@app.command()
+def ablate(
+    study: StudyFile = None,
+    out: Out = Path("runs/ablate"),
+    source: Annotated[
+        Path | None,
+        Option("--from", metavar="RUN", help="Take this search's selected values, and reuse its work."),
+    ] = None,
+    preset: Preset = None,
+    overrides: Set = None,
+    dry_run: DryRun = False,
+    address: Address = None,
+    gpus_per_trial: Gpus = None,
+    cpus_per_trial: Cpus = None,
+    time_limit: TimeLimit = None,
+) -> None:
+    """Train every listed combination, unpruned, and compare them."""
+    from ablations.grid import ablation
+
+    experiment = ablation(_study(study, out, preset, overrides), source)
+    _run(experiment, out, dry_run, address, gpus_per_trial, cpus_per_trial, time_limit)
+
+
+@app.command()
+def report(
+    run: RunFolder,
+    watch: Annotated[bool, Option("--watch", help="Keep it fresh until the run ends.")] = False,
+) -> None:
+    """Rebuild report.html and the tables of a run."""
+    from ad2a.report import publish
+
+    for results in publish.watch(run) if watch else [publish.publish(run, _console())]:
+        print(results.folder.report.resolve(), flush=True)
+
+
+@app.command()
+def status(run: RunFolder) -> None:
+    """Show a run's progress, best so far, failures and time left."""
+    from ad2a.runs import status
+
+    _console().print(status.status(run))
+
+
+@app.command()
+def split(
+    study: Annotated[Path, Argument(help="The study file.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The folder for splits.csv.")],
+    preset: Preset = None,
+    overrides: Set = None,
+) -> None:
+    """Write splits.csv, and show the cohort and the leakage audit."""
+    from ad2a.runs import preview
+
+    shown = preview.split(_study(study, out, preset, overrides), out)
+    _console().print(shown)
+    print(shown.path)
+
+
+@app.command()
+def predict(
+    run: Source,
+    manifest: Annotated[Path, Argument(help="The scans to score: path and subject.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
+    attention: Annotated[Path | None, Option(metavar="DIR", help="Also write attention maps here.")] = None,
+    trial: Trial = None,
+    task: Task = None,
+    transfer: Transfer = None,
+    variant: Variant = None,
+) -> None:
+    """Score new scans with a selected model."""
+    from ad2a.inference.model import Choice, load_model
+
+    model = load_model(run, Choice(trial, task, transfer, variant))
+    from ad2a.inference import predict
+
+    print(f"Scored {len(predict.predict(model, manifest, out, attention))} scans with {model.card}.\n{out}")
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the model.")],
+    trial: Trial = None,
+    task: Task = None,
+    transfer: Transfer = None,
+    variant: Variant = None,
+) -> None:
+    """Write a selected model as a small folder that predict takes."""
+    from ad2a.inference.model import Choice, load_model
+
+    model = load_model(run, Choice(trial, task, transfer, variant))
+    print(f"Exported {model.card}.\n{model.export(out)}")
+
+
+@app.command()
+def init(
+    manifest: Annotated[Path, Argument(help="The manifest.")] = Path("manifest.csv"),
+    out: Annotated[Path, Option(metavar="FILE", help="The study file to write.")] = Path("study.toml"),
+) -> None:
+    """Write a commented study file for a manifest."""
+    from ad2a.study_template import write_study
+
+    print(write_study(manifest, out))
+
+
+@app.command()
+def synth(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")],
+    subjects: Annotated[int, Option(help="People in each domain.")] = 60,
+    domains: Annotated[int, Option(help="Sites, each with a scanner of its own.")] = 3,
+    resolution: Annotated[float, Option(help="Voxel size in millimetres.")] = 4.0,
+    visits: Annotated[int, Option(help="The most visits that a person has.")] = 3,
+    classes: Annotated[str, Option(help="From CN, sMCI, MCI, pMCI and AD.")] = "CN,MCI,AD",
+    effect: Annotated[float, Option(help="Strength of the disease. At 0, labels mean nothing.")] = 1.0,
+    shift: Annotated[float, Option(help="How far the scanners differ.")] = 1.0,
+    seed: int = 0,
+) -> None:
+    """Write a synthetic multi-site, longitudinal cohort and its manifest."""
+    from ad2a.data.synth import synthesise
+
+    manifest = synthesise(
+        folder,
+        subjects=subjects,
+        domains=domains,
+        resolution=resolution,
+        visits=visits,
+        classes=[name.strip() for name in classes.split(",")],
+        effect=effect,
+        shift=shift,
+        seed=seed,
+    )
+    print(f"These brains are synthetic.\n{manifest}")
+
+
+def main() -> None:
+    app()
+
+
+if __name__ == "__main__":
+    main()

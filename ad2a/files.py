@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the old one or the new one, never a part."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".partial-"
+STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 
 
 @contextmanager

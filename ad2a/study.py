@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ad2a.data.schemes import SCHEMES
 from ad2a.data.settings import POOLED, Setting, task_name, transfer_name
-from ad2a.errors import suggest
+from ad2a.errors import InputError, suggest
 from ad2a.evaluation.selectors import OBJECTIVES, SELECTORS
 from ad2a.models.variants import PAPER, PAPER_GRID, VARIANTS, Variant, variant_name
 
@@ -17,6 +17,7 @@ Parameters = dict[str, float]
 # Parameters that a search can sample, and all that a configuration can have.
 SEARCHABLE = ("alpha", "beta", "learning_rate", "weight_decay", "dropout", "C", "dimensions")
 PARAMETERS = (*SEARCHABLE, "target_scans", "finetune")
+MOST_TRIALS = 100_000
 PRUNERS = ("halving", "hyperband", "median", "none")
 SAMPLERS = ("tpe", "random", "grid")
 
@@ -109,7 +110,7 @@ class Train(Table):
     def _room_to_adapt(self) -> Self:
         if self.pretrain_epochs >= self.epochs:
             raise ValueError(
-                f"epochs ({self.epochs}) includes pretrain_epochs ({self.pretrain_epochs}), so it must be larger"
+                f"epochs ({self.epochs}) must be more than the pretrain_epochs ({self.pretrain_epochs}) in it"
             )
         return self
 
@@ -220,6 +221,10 @@ class Study(Table):
 
     def _finetune_shares(self) -> tuple[float, ...]:
         return self.ablate.finetune or (self.target.finetune,)
+
+    def require_feasible(self, configurations: int) -> None:
+        if (trials := configurations * len(self.seeds)) > MOST_TRIALS:
+            raise InputError(f"The study has {trials:,} trials, and a run holds at most {MOST_TRIALS:,}.")
 
     def reading(self, kind: Literal["volumes", "features", "covariates"]) -> list[Variant]:
         return [VARIANTS[name] for name in self.variants if VARIANTS[name].reads == kind]

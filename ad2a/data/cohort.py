@@ -14,6 +14,7 @@ from ad2a.data.store import Store, make_private, open_store, stamp
 from ad2a.errors import InputError
 from ad2a.files import atomic
 from ad2a.identity import digest
+from ad2a.models.imagenet import imagenet_weights
 from ad2a.study import Study
 
 STORE = ".ad2a-store"
@@ -31,7 +32,7 @@ class Cohort:
     # .npy files [scan, column], named by their content: "features", "covariates", "pooled covariates"
     # and "domains".
     matrices: dict[str, Path]
-    root: Path  # the folder of the store and the matrices
+    imagenet: Path | None
 
 
 def load_cohort(study: Study, beside: Path) -> Cohort:
@@ -55,7 +56,10 @@ def load_cohort(study: Study, beside: Path) -> Cohort:
             scans["person"] = _people(scans)
             splits = make_splits(study, scans)
     matrices = {name: _keep(root, matrix) for name, matrix in _matrices(study, scans, root).items()}
-    return Cohort(scans, splits, store, matrices, root)
+    pretrained = "ResNet18-2D" in study.variants
+    return Cohort(
+        scans, splits, store, matrices, imagenet_weights(study.model.weights, root) if pretrained else None
+    )
 
 
 def _people(scans: pd.DataFrame) -> np.ndarray:
@@ -74,7 +78,7 @@ def _check_size(study: Study, shape: tuple[int, ...]) -> None:
         if variant.model == "ADN" and min(shape) >> stages < 2:
             raise InputError(
                 f"model.channels has {stages} stages, which leave scans of {size} voxels a feature map of "
-                f"{'×'.join(str(side >> stages) for side in shape)}. Attention needs at least 2 on each axis: "
+                f"{'×'.join(str(side >> stages) for side in shape)}. Attention needs 2 on each axis: "
                 f"list at most {max(min(shape).bit_length() - 2, 0)} stages, or use finer scans."
             )
         if min(shape) < (least := LEAST_SIDE.get(variant.model, 0)):

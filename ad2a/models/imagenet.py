@@ -1,6 +1,5 @@
 """Finding the ImageNet weights of ResNet18-2D, before any worker needs them."""
 
-import hashlib
 import shutil
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from ad2a.files import atomic
 REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"
 
 
-def imagenet_weights(given: Path | None, store: Path) -> tuple[Path, str]:
-    """The weights, where all nodes can read them, and a name for their content."""
+def imagenet_weights(given: Path | None, store: Path) -> Path:
+    """The weights, where all nodes can read them."""
     path = given or store / "resnet18.safetensors"
     if not given and not path.exists():
         with atomic(path) as scratch:
@@ -26,7 +25,7 @@ def imagenet_weights(given: Path | None, store: Path) -> tuple[Path, str]:
                 raise SafetensorError("its layers are those of another network")
     except (OSError, SafetensorError) as error:
         raise InputError(f"model.weights: {path} is not ResNet-18 in safetensors format ({error}).") from None
-    return path, hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    return path
 
 
 def _download() -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ad2a import __version__
 from ad2a.data.cohort import Cohort
+from ad2a.data.synth.cohort import RECORD
 from ad2a.errors import InputError, listing
 from ad2a.identity import digest
 from ad2a.models.variants import VARIANTS
@@ -40,7 +41,7 @@ def describe_run(command: Literal["search", "ablate"], study: Study, cohort: Coh
         versions={"ad2a": __version__, "python": python_version()}
         | {k: d.version for k, d in found.items() if d},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        synthetic=bool(cohort.scans["subject"].str.lower().str.startswith("synth").all()),
+        synthetic=any(path.with_name(RECORD).exists() for path in study.manifest),
     )
 
 

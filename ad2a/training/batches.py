@@ -18,7 +18,7 @@ def to_device(volumes: np.ndarray, device: torch.device) -> Tensor:
 
 
 class Volumes:
-    """The store, mapped and not read, so that a node's trials share one copy and it need not fit in memory."""
+    """The store, mapped, so that a node's trials share one copy and it need not fit in memory."""
 
     def __init__(self, path: Path, device: torch.device) -> None:
         self.path, self.device = path, device

@@ -99,7 +99,7 @@ class Trainer:
             self._stop_early()
 
     def _pass(self) -> dict[str, float]:
-        """One pass over the labelled scans. A short last batch is filled, so that all steps have one shape."""
+        """One pass over the labelled scans. A short last batch is filled, so all steps have one shape."""
         stage, seed, size = self.stage, self.stage.recipe.seed, self.stage.recipe.batch_size
         steps = -(-len(stage.train.rows) // size)
         order = shuffled(len(stage.train.rows), steps, size, stream(seed, "source order", self.epoch))

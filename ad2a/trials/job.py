@@ -1,6 +1,5 @@
 """What the driver sends to a worker, and what comes back. No type here has a field for test labels."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -55,13 +54,13 @@ class Site:
     local_volumes: Path | None = None  # a copy on the node's own disk, which some nodes may lack
     weights: Path | None = None
     threads: int = 1
-    deadline: float = math.inf  # a job pauses after the epoch that ends past this time
 
 
 @dataclass(frozen=True)
 class Outcome:
     # `lost` is a worker that died, and `disk` an error of storage, which is no fault of the trial.
-    status: Literal["done", "paused", "diverged", "memory", "error", "disk", "lost"]
+    status: Literal["done", "diverged", "memory", "error", "disk", "lost"]
     reason: str = ""
     trace: str = ""
+    errno: int = 0
     scores: dict[str, float] = field(default_factory=dict)

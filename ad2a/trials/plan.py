@@ -1,6 +1,7 @@
 """Turning a configuration into trials, and each trial into stages that others can share."""
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,15 +12,13 @@ from ad2a.data.settings import Setting
 from ad2a.data.splits import Split, shuffled_people
 from ad2a.data.tasks import class_indices
 from ad2a.identity import digest
-from ad2a.models.architecture import Architecture
+from ad2a.models.architecture import architecture_of
 from ad2a.models.variants import Variant
 from ad2a.runs.records import TrialRecord
 from ad2a.runs.results import before_name
 from ad2a.study import Parameters, Study
 from ad2a.training.stage import Labelled, Recipe, Stage, Unlabelled
 from ad2a.trials.job import Fit, Scoring
-
-CORONAL = 88 / 145  # the slice of ResNet18-2D in its paper, from the back of an uncropped scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,9 @@ class Sets:
 
 
 class Planner:
-    def __init__(self, study: Study, cohort: Cohort, precision: str, imagenet: str = "") -> None:
-        self.study, self.cohort, self.precision, self.imagenet = study, cohort, precision, imagenet
+    def __init__(self, study: Study, cohort: Cohort, precision: str) -> None:
+        self.study, self.cohort, self.precision = study, cohort, precision
+        self._imagenet = hashlib.sha256(cohort.imagenet.read_bytes()).hexdigest() if cohort.imagenet else ""
         self._digests = cohort.scans["digest"].to_numpy(dtype="S20")
         self._sets: dict[tuple[Setting, int], Sets] = {}
 
@@ -145,18 +145,8 @@ class Planner:
         assert self.cohort.store
         variant, values, frame = configuration.variant, configuration.parameters, self.cohort.store.frame
         train, flat = self.study.training(variant), variant.model == "ResNet18-2D"
-        coronal = min(max(round(CORONAL * frame.grid.shape[1]) - frame.box[1][0], 0), frame.shape[1] - 1)
-        architecture = Architecture(
-            variant.model,
-            frame.shape,
-            len(configuration.setting.classes),
-            self.study.model.channels if variant.model == "ADN" else (),
-            variant.attention,
-            values.get("dropout", 0.0),
-            coronal if flat else 0,
-        )
         return Recipe(
-            architecture,
+            architecture_of(variant, values, frame, configuration.setting, self.study.model.channels),
             seed,
             self.precision,
             train.batch_size,
@@ -164,8 +154,18 @@ class Planner:
             values["weight_decay"],
             train.class_weights,
             0 if variant.adapts else train.patience,
-            digest(frame.box, self.imagenet if flat else ""),
+            digest(frame.box, self._imagenet if flat else ""),
         )
+
+    def demands(self) -> tuple[list[tuple[Recipe, bool]], int]:
+        """Each network's recipe with whether it adapts, and the most host memory that one needs on a CPU."""
+        setting, recipes, most = self.study.all_settings()[0], [], 0
+        for variant in self.study.reading("volumes"):
+            recipe = self.recipe(Configuration(setting, variant, self.study.defaults(variant)), 0)
+            voxels = math.prod(recipe.architecture.shape) * recipe.batch_size * (1 + variant.adapts)
+            recipes.append((recipe, variant.adapts))
+            most = max(most, voxels * variant.bytes_per_voxel)
+        return recipes, most
 
     def _stages(self, configuration: Configuration, seed: int, sets: Sets) -> Stage:
         variant, values = configuration.variant, configuration.parameters

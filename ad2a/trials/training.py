@@ -28,8 +28,6 @@ def train(job: Job, site: Site) -> Outcome:
         return trainer.history.done or trainer.epoch >= job.until
 
     while not arrived():
-        if time.time() > site.deadline:
-            return Outcome("paused")
         trainer.train_epoch()
         if scoring and scoring.every and (trainer.epoch - stage.start) % scoring.every == 0 and not arrived():
             _score(folder, trainer, scoring)

@@ -1,6 +1,5 @@
 """A worker's side of a job. Whatever goes wrong comes back as an outcome, and the worker lives on."""
 
-import errno
 import time
 import traceback
 from collections.abc import Mapping
@@ -9,11 +8,10 @@ import numpy as np
 
 from ad2a.evaluation import metrics
 from ad2a.evaluation.evidence import LABEL_FREE, Evidence, Outputs, label_free, supervised
+from ad2a.files import STORAGE_ERRORS
 from ad2a.runs.folder import Arrays, RunFolder
 from ad2a.training.stage import Diverged, Unlabelled
 from ad2a.trials.job import Fit, Job, Outcome, Scoring, Site
-
-STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 
 
 def perform(job: Job, site: Site) -> Outcome:
@@ -31,7 +29,7 @@ def perform(job: Job, site: Site) -> Outcome:
     except Exception as error:
         first = (str(error).splitlines() or [""])[0][:300]
         if isinstance(error, OSError) and error.errno in STORAGE_ERRORS:
-            return Outcome("disk", error.strerror or first)
+            return Outcome("disk", error.strerror or first, errno=error.errno)
         if isinstance(error, MemoryError) or "out of memory" in first or "can't allocate memory" in first:
             return Outcome("memory", f"out of memory: {first}", traceback.format_exc())
         return Outcome("error", f"{type(error).__name__}: {first}", traceback.format_exc())

@@ -1,0 +1,37 @@
+"""The built-in demo: a small synthetic cohort, and a study that two cores finish in a few minutes."""
+
+from pathlib import Path
+
+from ad2a.data.synth import synthesise
+from ad2a.files import write
+from ad2a.runs.folder import RunFolder
+
+STUDY = """\
+# The demo. Its brains are synthetic, so its figures say nothing about any disease.
+manifest = "cohort/manifest.csv"
+store = "store"
+tasks = ["AD vs CN"]
+transfers = ["site-A -> site-B"]
+seeds = [0, 1]
+
+[model]
+channels = [8, 16, 32]
+
+[train]
+epochs = 12
+pretrain_epochs = 7
+learning_rate = 5e-4
+
+[search]
+trials = 40
+"""
+
+
+def demo_study(out: Path) -> Path:
+    """Write the demo's cohort and study inside the run folder, and return the study file."""
+    folder = RunFolder(out)
+    with folder.locked():
+        synthesise(folder.demo / "cohort", subjects=80, domains=2, resolution=8, classes=("CN", "AD"))
+        if not (path := folder.demo / "study.toml").exists():
+            write(path, STUDY)
+    return path

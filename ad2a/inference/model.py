@@ -1,0 +1,140 @@
+"""A trained network with all that is needed to use it, from a run or from an exported folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ad2a.data.frame import Frame
+from ad2a.data.schemes import SCHEMES
+from ad2a.data.settings import Setting, sides_of, task_name, transfer_name
+from ad2a.errors import InputError, listing
+from ad2a.evaluation.selectors import ranking
+from ad2a.files import write
+from ad2a.models.architecture import Architecture, architecture_of
+from ad2a.models.variants import VARIANTS, variant_name
+from ad2a.runs.folder import Arrays, load_arrays, save_arrays
+from ad2a.runs.records import TrialRecord
+from ad2a.runs.results import Results
+
+FORMAT = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+
+
+class Card(BaseModel):
+    """model.json. It names no subject and no path."""
+
+    format: int = FORMAT
+    trial: str
+    setting: Setting
+    variant: str
+    seed: int
+    parameters: dict[str, float]
+    architecture: Architecture
+    frame: Frame
+    threshold: float
+    versions: dict[str, str]
+
+    @property
+    def source_domains(self) -> set[str]:
+        return {name.casefold() for name in sides_of(self.setting.transfer)[0]}
+
+    def __str__(self) -> str:
+        return f"{self.variant}, seed {self.seed}, of {self.setting} (trial {self.trial})"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which of a run's models. What is left open goes to the selector, and then to the first listed."""
+
+    trial: str | None = None
+    task: str | None = None
+    transfer: str | None = None
+    variant: str | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    weights: Arrays
+
+    def export(self, folder: Path) -> Path:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} is not an empty folder. Name a new one with --out.")
+        save_arrays(folder / WEIGHTS, self.weights)
+        write(folder / CARD, self.card.model_dump_json(indent=2))
+        return folder
+
+
+def load_model(path: Path | str, choice: Choice | None = None) -> Model:
+    """`path` is a run or an exported model. Neither is ever unpickled."""
+    path = Path(path)
+    if not (path / CARD).exists():
+        return _from_run(Results(path), choice or Choice())
+    if choice and choice != Choice():
+        raise InputError(f"{path} is one exported model, so there is nothing to choose in it.")
+    try:
+        keys = json.loads((path / CARD).read_bytes())
+        if keys["format"] > FORMAT:
+            raise InputError(f"{path} has format {keys['format']}, from a later release. Upgrade ad2a.")
+        card = Card.model_validate(keys)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path / CARD} is damaged: {error}") from None
+    return Model(card, load_arrays(path / WEIGHTS)[0])
+
+
+def _from_run(results: Results, choice: Choice) -> Model:
+    record = _named(results, choice.trial) if choice.trial else _selected(results, choice)
+    frame, scores = results.info.frame, results.scores[record.trial]
+    assert frame
+    card = Card(
+        **record.model_dump(include={"trial", "setting", "variant", "seed", "parameters"}),
+        architecture=architecture_of(
+            VARIANTS[record.variant], record.parameters, frame, record.setting, results.study.model.channels
+        ),
+        frame=frame,
+        threshold=scores.scores[scores.epoch]["threshold"],
+        versions=results.info.versions,
+    )
+    arrays, _ = load_arrays(results.folder.checkpoint(record.stages[-1]))
+    return Model(
+        card, {name.removeprefix("network/"): a for name, a in arrays.items() if name.startswith("network/")}
+    )
+
+
+def _named(results: Results, trial: str) -> TrialRecord:
+    record = results.records.get(trial)
+    if not (record and record.state == "complete" and record.stages):
+        raise InputError(
+            f"{trial!r} is not a complete trial of a network. See {results.folder.csv('trials')}."
+        )
+    return record
+
+
+def _selected(results: Results, choice: Choice) -> TrialRecord:
+    try:
+        task, transfer, variant = (
+            given and spelling(given).casefold()
+            for given, spelling in (
+                (choice.task, task_name),
+                (choice.transfer, transfer_name),
+                (choice.variant, variant_name),
+            )
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    offered: dict[Setting, list[TrialRecord]] = {}
+    for (setting, name), config in results.choose(results.study.search.select).items():
+        wanted = task in (None, setting.task.casefold()) and transfer in (None, setting.transfer.casefold())
+        if name and VARIANTS[name].is_network and wanted and variant in (None, name.casefold()):
+            offered.setdefault(setting, []).append(results.records[f"{config}-{results.study.seeds[0]}"])
+    settings = [setting for setting in results.study.all_settings() if setting in offered]
+    if not settings:
+        heading = f"{results.folder.path} has no complete network that fits the request. Its settings are:"
+        raise InputError(listing(heading, list(map(str, results.study.all_settings()))))
+    if len(tasks := dict.fromkeys(setting.task for setting in settings)) > 1:
+        raise InputError(listing("The run has several tasks. Name one with --task:", list(tasks)))
+    setting = min(settings, key=lambda setting: SCHEMES[setting.split].leaks)
+    candidates = [results.candidates[setting][record.config] for record in offered[setting]]
+    return offered[setting][ranking(results.study.search.select, candidates)[0]]

@@ -1,0 +1,30 @@
+"""Deriving a run's tables and its page from its records."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from ad2a.runs.folder import RunFolder
+from ad2a.runs.results import Results
+from ad2a.runs.status import SILENCE
+from ad2a.runs.tables import write_splits, write_trials
+
+
+def publish(path: Path | str, console: Console | None = None) -> Results:
+    """Write the CSV files, tables/ and report.html."""
+    results = Results(path)
+    write_splits(results.folder, results.cohort, results.splits, results.audit)
+    write_trials(results)
+    return results
+
+
+def watch(path: Path | str, every: float = 15) -> Iterator[Results]:
+    """Publish again and again, until the run's driver is gone."""
+    while True:
+        started, progress = time.time(), RunFolder(Path(path)).read_progress()
+        yield publish(path)
+        if progress and (progress.state != "running" or started - progress.updated > SILENCE):
+            return
+        time.sleep(max(every, 4 * (time.time() - started)))  # leaves the machine to the run

@@ -1,0 +1,238 @@
+"""A whole run, from a study to its report. A search and an ablation differ only in their lanes."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+from rich.console import Console
+from rich.text import Text
+
+from ad2a.data.cohort import Cohort, load_cohort
+from ad2a.errors import InputError
+from ad2a.identity import digest
+from ad2a.runs.continuation import begin, continued, describe_run
+from ad2a.runs.folder import RunFolder
+from ad2a.runs.records import Progress, RunInfo
+from ad2a.runs.results import Results
+from ad2a.runs.reuse import Donor
+from ad2a.study import Study
+from ad2a.trials.job import Site
+from ad2a.trials.plan import Planner
+from search import cluster
+from search.lanes import Lane
+from search.progress import Monitor
+from search.queue import Queue
+from search.studies import budgets, search_lanes
+from search.workload import estimate
+
+if TYPE_CHECKING:
+    from search.nodes import Allocation  # importing Ray is left to cluster.session
+
+WORKER_BYTES = 700 << 20  # Python, torch and Ray
+NODES_EVERY = 3  # seconds between looks at which nodes are alive
+
+
+@dataclass(frozen=True)
+class Resources:
+    address: str | None = None  # of an existing cluster's head; otherwise Ray starts on this machine
+    gpus_per_trial: float | None = None  # by default, from the largest model's measured memory
+    cpus_per_trial: int | None = None
+    time_limit: str | float | None = None  # seconds, or text such as 2h30m or 1:30:00
+
+    def __post_init__(self) -> None:
+        if self.gpus_per_trial is not None and not (
+            self.gpus_per_trial == 0 or 0.01 <= self.gpus_per_trial <= 1
+        ):
+            raise InputError(f"--gpus-per-trial is 0, or from 0.01 to 1, but got {self.gpus_per_trial}.")
+        if self.cpus_per_trial is not None and self.cpus_per_trial < 1:
+            raise InputError(f"--cpus-per-trial is at least 1, but got {self.cpus_per_trial}.")
+        if not self.seconds > 0:
+            raise InputError(
+                f"--time-limit is a time such as 90m, 2h30m or 1:30:00, but got {self.time_limit!r}."
+            )
+
+    @property
+    def seconds(self) -> float:
+        if self.time_limit is None:
+            return math.inf
+        try:
+            return float(self.time_limit)
+        except ValueError:
+            return pd.to_timedelta(self.time_limit, errors="coerce").total_seconds()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    command: Literal["search", "ablate"]
+    study: Study
+    lanes: Callable[[Path | None], Sequence[Lane]]  # given Optuna's journal, or None to estimate only
+    donor: Donor | None = None
+    notes: tuple[str, ...] = ()  # for the user, before the run starts
+
+
+@dataclass(frozen=True)
+class Finished:
+    results: Results
+    exit_code: int  # 0 done or out of time, 1 trials failed, 130 or 143 interrupted
+
+    @property
+    def report(self) -> Path:
+        return self.results.folder.report
+
+
+def search(study: Study) -> Experiment:
+    study.require_feasible(sum(budgets(study).values()) * len(study.all_settings()))
+    return Experiment("search", study, lambda journal: search_lanes(study, journal))
+
+
+def run(
+    experiment: Experiment,
+    out: Path | str,
+    resources: Resources | None = None,
+    console: Console | None = None,
+    cohort: Cohort | None = None,
+) -> Finished:
+    """Start, resume or extend the run in `out`. `cohort` replaces the one that the study would load."""
+    from ad2a.report.publish import publish
+
+    started, folder = time.time(), RunFolder(Path(out).resolve())
+    resources, console = resources or Resources(), console or Console(quiet=True)
+    deadline = started + resources.seconds
+    for note in experiment.notes:
+        console.print(Text(note))
+    cohort = cohort or load_cohort(experiment.study, folder.path.parent)
+    with folder.locked():
+        info = continued(folder, describe_run(experiment.command, experiment.study, cohort), cohort)
+        lanes = experiment.lanes(folder.journal)
+        _require_earlier_points(folder, lanes)
+        folder.sweep()
+        begin(folder, info, cohort)
+        with _signals() as received:
+            driver = _Driver(experiment, folder, info, cohort, resources, console, deadline, received)
+            progress = driver.train(lanes)
+        folder.write_progress(progress)
+        results = publish(folder.path, console)
+    if progress.message:
+        console.print(Text(progress.message), soft_wrap=True)
+    failed = progress.counts.get("failed") or progress.state == "stopped"
+    return Finished(results, 128 + received[0] if received else int(bool(failed)))
+
+
+def _require_earlier_points(folder: RunFolder, lanes: Sequence[Lane]) -> None:
+    """A grid may grow. One that lost a point would leave trials that its study does not describe."""
+    if not any(lane.adaptive for lane in lanes):
+        planned = {configuration.key for lane in lanes for configuration in lane.planned}
+        if lost := next(
+            (record for record in folder.read_trials().values() if record.config not in planned), None
+        ):
+            values = ", ".join(f"{name} = {value:g}" for name, value in lost.parameters.items())
+            raise InputError(
+                f"{folder.path} holds {lost.variant} with {values}, which the grid no longer lists. "
+                f"List it again, or use another --out with --from {folder.path}."
+            )
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, for the loop to act on between its turns. A second Ctrl-C acts at once."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if received and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, note))
+        yield received
+
+
+@dataclass
+class _Driver:
+    experiment: Experiment
+    folder: RunFolder
+    info: RunInfo
+    cohort: Cohort
+    resources: Resources
+    console: Console
+    deadline: float
+    signals: list[int]
+
+    def train(self, lanes: Sequence[Lane]) -> Progress:
+        resources, cohort, donor = self.resources, self.cohort, self.experiment.donor
+        planner = Planner(self.experiment.study, cohort, self.info.precision)
+        # Ray's noise is about to take over sys.stdout, which a console looks up each time.
+        self.console.file = self.console.file
+        with cluster.session(resources.address, self.folder.log) as scratch, contextlib.ExitStack() as stack:
+            from search import nodes
+
+            volumes = cohort.store.path if cohort.store else None
+            recipes, host_bytes = planner.demands()
+            members = nodes.usable(bool(recipes), resources.gpus_per_trial)
+            if resources.address:
+                data = [path for path in (volumes, cohort.imagenet, *cohort.matrices.values()) if path]
+                nodes.check(members, data, self.folder.path)
+            allocation = nodes.allocate(
+                members,
+                recipes,
+                WORKER_BYTES + host_bytes,
+                resources.cpus_per_trial,
+                resources.gpus_per_trial,
+            )
+            if self.info.precision == "auto":
+                planner.precision = (
+                    donor.info.precision if donor and donor.info.precision != "auto" else allocation.precision
+                )
+            self.folder.write_info(
+                self.info.model_copy(update={"precision": planner.precision, "hardware": allocation.hardware})
+            )
+            copy = None
+            if volumes and resources.address:
+                name = f"ad2a-store-{digest(str(self.folder.path), str(volumes))}"
+                copy = stack.enter_context(nodes.local_copies(members, volumes, name))
+            site = Site(self.folder.path, volumes, copy, cohort.imagenet, allocation.cpus)
+            queue = Queue(planner, self.folder, lanes, donor)
+            monitor = Monitor(queue, estimate(planner, lanes), self.console)
+            self.console.print(
+                Text(f"{monitor.workload.trials} trials, {allocation.hardware}, {planner.precision}.")
+            )
+            return self._loop(queue, monitor, site, allocation, scratch)
+
+    def _loop(
+        self, queue: Queue, monitor: Monitor, site: Site, allocation: "Allocation", scratch: Path
+    ) -> Progress:
+        from search.executor import Halt, execute
+
+        monitor.slots, looked = allocation.slots(), time.time()
+        ending: list[tuple[str, str]] = []
+        resume = "The same command resumes the run."
+
+        def tick() -> None:
+            nonlocal looked
+            if self.signals:
+                ending.append(("interrupted", f"Interrupted. {resume}"))
+            elif time.time() > self.deadline:
+                ending.append(("out of time", f"The time limit was reached. {resume}"))
+            elif time.time() > looked + NODES_EVERY:
+                monitor.slots, looked = allocation.slots(), time.time()
+                if not monitor.slots:
+                    ending.append(("stopped", f"No node that fits a trial is left. {resume}"))
+            if ending:
+                raise Halt
+            monitor.tick()
+
+        with monitor.shown():
+            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick)
+        if queue.abandoned and not ending:
+            reasons = "; ".join(f"{name} ({reason})" for name, reason in queue.abandoned.items())
+            ending.append(("stopped", f"Gave up, as every trial failed: {reasons}. See {self.folder.log}."))
+        return monitor.measure(*(ending or [("finished", "")])[0])

@@ -1,0 +1,129 @@
+"""Running the queue's jobs as Ray Tune trials, on workers that are reused."""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from ad2a.trials.job import Job, Outcome, Site
+from search.nodes import Allocation
+from search.queue import Queue
+from search.trainable import Parcel, Worker
+
+LOST = Outcome("lost", "its worker died three times in one epoch, most likely for lack of memory")
+# The run folder is the record, so Tune needs no loggers or snapshots. The driver handles signals.
+TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+}
+
+
+class Halt(BaseException):
+    """Leaves Tune at once. On an Exception it would first wait for running jobs."""
+
+
+@contextlib.contextmanager
+def _escaping() -> Iterator[None]:
+    """Tune would take an error in one of its hooks for a fault of the trial."""
+    try:
+        yield
+    except Exception as error:
+        raise Halt(error) from None
+
+
+class _Feed(Searcher):
+    def __init__(self, queue: Queue, site: Site, slots: Callable[[], int]) -> None:
+        super().__init__()
+        self.queue, self.site, self.slots = queue, site, slots
+        self.jobs: dict[str, Job] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # the Tuner pickles its searcher, for a restore that is never used
+
+    @_escaping()
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        # A job is chosen only for a free slot, so that the sampler has seen all that it can.
+        job = self.queue.next_job() if len(self.jobs) < self.slots() else None
+        if job:
+            self.jobs[trial_id] = job
+            return {"parcel": Parcel(pickle.dumps((job, self.site)))}
+        if not self.jobs:
+            raise Halt  # ending by FINISHED would stop each worker politely, and snapshot all trials
+        return None
+
+    @_escaping()
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if job := self.jobs.pop(trial_id, None):  # completion can arrive twice
+            self.queue.finish(job, LOST if error or not result else pickle.loads(result["outcome"]))
+
+
+class _Keeper(FIFOScheduler):
+    """Called on each turn of Tune's loop. It alone touches the controller's private state."""
+
+    def __init__(self, tick: Callable[[], None]) -> None:
+        super().__init__()
+        self.tick, self.keeping = tick, False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        # Tune ends a worker that no queued job needs, as happens while jobs wait for pretraining.
+        if not self.keeping:
+            tune_controller._tune_controller._actor_cache.increase_max(trial.placement_group_factory, 1 << 20)
+            tune_controller._tune_controller.checkpoint = lambda *_, **__: None
+            self.keeping = True
+
+    @_escaping()
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        self.tick()
+        # Tune keeps every finished trial, and walks through them all on each turn.
+        controller = tune_controller._tune_controller
+        if controller._stopped_trials:
+            controller._trials[:] = [
+                trial for trial in controller._trials if trial not in controller._stopped_trials
+            ]
+            controller._live_trials -= controller._stopped_trials
+            controller._stopped_trials.clear()
+            controller._trials_to_cache.clear()
+        return super().choose_trial_to_run(tune_controller)
+
+
+def execute(
+    queue: Queue,
+    site: Site,
+    allocation: Allocation,
+    scratch: Path,
+    slots: Callable[[], int],
+    tick: Callable[[], None],
+) -> None:
+    """Return when the queue is empty, or when `tick`, which is called often, raises Halt."""
+    resources = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    tuner = tune.Tuner(
+        tune.with_resources(Worker, tune.PlacementGroupFactory([resources])),
+        tune_config=tune.TuneConfig(
+            search_alg=_Feed(queue, site, slots),
+            scheduler=_Keeper(tick),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda _: "job",
+        ),
+        run_config=tune.RunConfig(name="jobs", storage_path=str(scratch), verbose=0),
+    )
+    try:
+        with mock.patch.dict(os.environ, TUNE):
+            tuner.fit()
+    except Halt as halt:
+        if halt.args:
+            raise halt.args[0] from None

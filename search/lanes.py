@@ -1,0 +1,42 @@
+"""A lane is where one setting and variant gets its configurations: from Optuna, or from a grid."""
+
+from collections.abc import Iterable, Sequence
+
+from ad2a.data.settings import Setting
+from ad2a.models.variants import Variant
+from ad2a.runs.records import State
+from ad2a.study import Parameters
+from ad2a.trials.plan import Configuration
+
+
+class Lane:
+    """A fixed list of points, none of them pruned. search.studies.SampledLane is the other kind."""
+
+    # Whether a proposal depends on earlier results, and so should wait until a slot can run it.
+    adaptive = False
+    # The epochs, from the start of a trial, at which a configuration may be pruned.
+    rungs: tuple[int, ...] = ()
+
+    def __init__(self, setting: Setting, variant: Variant, points: Sequence[Parameters]) -> None:
+        self.setting, self.variant = setting, variant
+        # All of them, or in a search a stand-in for each, from which the work is estimated.
+        self.planned = [Configuration(setting, variant, point) for point in points]
+        self._remaining = iter(self.planned)
+
+    def earlier(self, diverged: set[str]) -> Iterable[tuple[Configuration, State]]:
+        """What earlier starts proposed and decided, where the trials' records do not hold all of that."""
+        return ()
+
+    def propose(self) -> Configuration | None:
+        return next(self._remaining, None)
+
+    def prunes(self, configuration: Configuration, epoch: int, value: float) -> bool:
+        """Told the objective's mean over seeds at a rung."""
+        return False
+
+    def close(self, configuration: Configuration, state: State, value: float | None) -> None:
+        """Told how a configuration ended."""
+
+    def survival(self, position: int, rung: int) -> float:
+        """The chance that a planned configuration passes that many rungs."""
+        return 1.0

@@ -1,0 +1,69 @@
+"""What the driver asks of each node before training. These functions run on the node."""
+
+import hashlib
+import os
+import platform
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+import ad2a
+from ad2a import machine
+from ad2a.files import atomic
+from ad2a.training.stage import Recipe
+
+LOCAL_DISK = Path("/tmp")  # the same path on every node, which $TMPDIR need not be
+
+
+@dataclass(frozen=True)
+class Report:
+    memory: int
+    device: str
+    precision: str = "float32"
+    trials_per_gpu: int = 1
+
+
+def version() -> str:
+    """The release and a hash of the code, since two checkouts can differ under one number."""
+    files = sorted(path for root in (ad2a.__file__, __file__) for path in Path(root).parent.rglob("*.py"))
+    return f"{ad2a.__version__}+{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:8]}"
+
+
+def lacking(paths: Sequence[Path], run: Path) -> list[str]:
+    problems = [f"cannot read {path}" for path in paths if not os.access(path, os.R_OK)]
+    if not (run / "run.json").exists():
+        problems.append(f"does not see the run folder {run}")
+    elif not os.access(run, os.W_OK):
+        problems.append(f"cannot write to the run folder {run}")
+    return problems
+
+
+def survey(networks: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
+    """`recipes` are measured on the GPU, to learn how many trials it holds."""
+    processor = f"{platform.machine()} CPU"
+    if not networks:
+        return Report(machine.memory(), processor)
+    import torch
+
+    from ad2a.training.device import best_precision, prepare
+    from ad2a.training.footprint import trials_per_gpu
+
+    device = prepare(1)
+    if device.type != "cuda":
+        return Report(machine.memory(), processor, best_precision(device))
+    fits = min((trials_per_gpu(recipe, adapts, device) for recipe, adapts in recipes), default=1)
+    return Report(machine.memory(), torch.cuda.get_device_name(device), best_precision(device), fits)
+
+
+def stage_in(volumes: Path, copy: Path) -> None:
+    """Copy the store to this node's disk, if it has room to spare. Otherwise trials map the shared file."""
+    copy.parent.mkdir(mode=0o700, exist_ok=True)
+    if copy.parent.stat().st_uid != os.getuid():
+        raise PermissionError(f"{copy.parent} belongs to another user")
+    with FileLock(copy.with_name("lock")):
+        if not copy.exists() and shutil.disk_usage(copy.parent).free > 2 * volumes.stat().st_size:
+            with atomic(copy) as scratch:
+                shutil.copyfile(volumes, scratch)

@@ -1,0 +1,174 @@
+"""The bridge to Optuna: one study for each setting and variant, owned by the driver.
+
+Tune's own OptunaSearch never prunes. Here a configuration is one Optuna trial, which is told the mean of
+its seeds at each rung.
+"""
+
+import contextlib
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import optuna
+from optuna import pruners
+from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal._file import BaseJournalFileLock
+from optuna.trial import TrialState
+
+from ad2a.data.settings import Setting
+from ad2a.models.variants import VARIANTS, Variant
+from ad2a.runs.records import State
+from ad2a.study import Parameters, Study
+from ad2a.trials.plan import Configuration
+from search import sampling
+from search.lanes import Lane
+
+FACTOR = 3
+# Each is built from the first rung and the number of adaptation epochs. Beside it stands the share of
+# configurations that pass a rung, for estimates.
+PRUNERS: dict[str, tuple[Callable[[int, int], pruners.BasePruner], float]] = {
+    "halving": (lambda first, _: pruners.SuccessiveHalvingPruner(first, FACTOR), 1 / FACTOR),
+    "hyperband": (lambda first, last: pruners.HyperbandPruner(first, max(first, last), FACTOR), 0.6),
+    "median": (lambda *_: pruners.MedianPruner(n_startup_trials=2), 0.6),
+    "none": (lambda *_: pruners.NopPruner(), 1.0),
+}
+ENDINGS: dict[State, TrialState] = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
+
+
+def rung_epochs(first: int, last: int) -> list[int]:
+    return list(
+        itertools.takewhile(lambda epoch: epoch < last, (first * FACTOR**n for n in itertools.count()))
+    )
+
+
+class _AlreadyLocked(BaseJournalFileLock):
+    """The run's lock admits one driver. Optuna's own is a file, which outlives a driver that is killed."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def open_journal(path: Path) -> JournalStorage:
+    with contextlib.suppress(FileNotFoundError):  # a kill may have torn the last line
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    return JournalStorage(JournalFileBackend(str(path.resolve()), _AlreadyLocked()))
+
+
+def budgets(study: Study) -> dict[str, int]:
+    """Configurations for each variant in a setting. One whose space runs out leaves the rest to the others."""
+    sizes = {
+        name: sampling.size(sampling.distributions(study.space(VARIANTS[name]))) for name in study.variants
+    }
+    searched = sorted((name for name in sizes if sizes[name] > 1), key=sizes.__getitem__)
+    shares, left = dict.fromkeys(sizes, 1), study.search.trials
+    for position, name in enumerate(searched):
+        shares[name] = int(max(1, min(sizes[name], left // (len(searched) - position))))
+        left -= shares[name]
+    return shares
+
+
+def search_lanes(study: Study, journal: Path | None) -> list[Lane]:
+    """Without a journal, the lanes serve only to estimate the work."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    storage, shares = open_journal(journal) if journal else InMemoryStorage(), budgets(study)
+    return [
+        SampledLane(study, setting, VARIANTS[name], shares[name], storage)
+        for setting in study.all_settings()
+        for name in study.variants
+    ]
+
+
+class SampledLane(Lane):
+    adaptive = True
+
+    def __init__(
+        self, study: Study, setting: Setting, variant: Variant, budget: int, storage: BaseStorage
+    ) -> None:
+        self.budget, self.defaults = budget, study.defaults(variant)
+        self.space = sampling.distributions(study.space(variant))
+        super().__init__(setting, variant, [self._point(p) for p in sampling.stand_ins(self.space, budget)])
+        train, search = study.training(variant), study.search
+        self.offset, adapting = train.pretrain_epochs, train.epochs - train.pretrain_epochs
+        build, self.passing = PRUNERS[search.pruner]
+        # A source-only model serves all its targets, so no one of them may stop it.
+        prunable = variant.is_network and variant.adapts and not study.target.finetune
+        if prunable and self.passing < 1 and sampling.size(self.space) > 1:
+            self.rungs = tuple(self.offset + epoch for epoch in rung_epochs(search.first_rung, adapting))
+        self.sampler = sampling.FreshSampler(search.sampler, search.seed, self.space, self.defaults)
+        self.optuna = optuna.create_study(
+            storage=storage,
+            sampler=self.sampler,
+            pruner=build(search.first_rung, adapting),
+            study_name=f"{setting}, {variant.name}",
+            direction="maximize",
+            load_if_exists=True,
+        )
+        self.running: dict[str, optuna.Trial] = {}
+        self.states: dict[str, State] = {}
+
+    def _point(self, sampled: Parameters) -> Parameters:
+        return self.defaults | {name: float(value) for name, value in sampled.items()}
+
+    def _configuration(self, sampled: Parameters) -> Configuration:
+        return Configuration(self.setting, self.variant, self._point(sampled))
+
+    def earlier(self, diverged: set[str]) -> Iterable[tuple[Configuration, State]]:
+        latest = {}
+        for frozen in self.optuna.get_trials(deepcopy=False):
+            if len(frozen.params) == len(self.space):
+                latest[self._configuration(frozen.params).key] = frozen
+            elif frozen.state == TrialState.RUNNING:  # killed while its parameters were being written
+                self.optuna.tell(frozen.number, state=TrialState.FAIL)
+        for key, frozen in latest.items():
+            state = next((name for name, ending in ENDINGS.items() if ending == frozen.state), "unfinished")
+            if state == "failed" and key not in diverged:
+                self.sampler.again.insert(0, frozen.params)
+                continue
+            if state == "unfinished":
+                self.running[key] = optuna.Trial(self.optuna, frozen._trial_id)
+            self.states[key] = state
+            yield self._configuration(frozen.params), state
+
+    def propose(self) -> Configuration | None:
+        # If all that escaped pruning has failed, one more is trained to the end.
+        states = set(self.states.values())
+        orphaned = states == {"pruned", "failed"} and len(self.states) == self.budget < sampling.size(
+            self.space
+        )
+        if len(self.states) >= self.budget and not (self.sampler.again or orphaned):
+            return None
+        if self.sampler.again and sampling.size(self.space) == 1:
+            self.sampler.again.clear()  # Optuna asks no sampler about a space of one point
+        trial = self.optuna.ask(self.space)
+        configuration = self._configuration(trial.params)
+        trial.set_user_attr("config", configuration.key)
+        self.running[configuration.key], self.states[configuration.key] = trial, "unfinished"
+        return configuration
+
+    def prunes(self, configuration: Configuration, epoch: int, value: float) -> bool:
+        trial, step = self.running.get(configuration.key), epoch - self.offset
+        if not trial or step in trial.storage.get_trial(trial._trial_id).intermediate_values:
+            return False  # decided by an earlier start
+        trial.report(value if math.isfinite(value) else -math.inf, step)
+        worse = trial.should_prune()  # asked of all, as halving records its rungs here
+        # The first configuration that has not failed, which is the paper's, is trained to the end.
+        alive = (key for key, state in self.states.items() if state in ("unfinished", "complete"))
+        return worse and configuration.key != next(alive)
+
+    def close(self, configuration: Configuration, state: State, value: float | None) -> None:
+        if trial := self.running.pop(configuration.key, None):
+            self.optuna.tell(trial, value if state == "complete" else None, ENDINGS[state])
+            self.states[configuration.key] = state
+
+    def survival(self, position: int, rung: int) -> float:
+        return 1.0 if position == 0 else self.passing**rung
