@@ -1,6 +1,8 @@
 """The manifest, with one row per scan, and the feature table that can stand in for its images."""
 
 import os
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -71,10 +73,12 @@ def write_manifest(scans: pd.DataFrame, path: Path) -> None:
 def read_features(path: Path, manifest: pd.DataFrame) -> np.ndarray:
     """[scans, features] in the manifest's row order, from a table keyed by `subject` and perhaps `visit`.
 
-    Features are in the order of their names. The manifest's own columns, such as `label`, are never features.
+    Features are in the order of their names. The manifest's own columns, such as `label`, are never
+    features, and nor is a column of remarks, with no digit in it.
     """
     table = _read_named(path, ["subject"])
-    names = sorted(set(table.columns) - _NAMES - set(PATH_COLUMNS))
+    others = sorted(set(table.columns) - _NAMES - set(PATH_COLUMNS))
+    names = [name for name in others if any(re.search(r"\d", cell) for cell in table[name])]
     if not names:
         raise InputError(f"{path} has no feature columns beside {', '.join(table.columns)}.")
     by_visit = "visit" in table and bool((manifest["visit"] != "").any())
@@ -171,14 +175,20 @@ def _absolute(cell: str, folder: str) -> str:
     return cell and os.path.normpath(os.path.join(folder, path))  # noqa: PTH118
 
 
+def _folded(name: str) -> str:
+    """What is left of a name without its case, stray or invisible spaces, and closing full stop."""
+    letters = unicodedata.normalize("NFKC", name).casefold().replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(letters.split()).removesuffix(".")
+
+
 def _one_spelling(cells: pd.Series) -> pd.Series:
     """Names that differ only in case or spaces take their commonest spelling."""
     tidy = {cell: " ".join(cell.split()) for cell in cells.unique()}
     counts = Counter(cells.map(tidy))
     spelling: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        spelling.setdefault(name.casefold(), name)
-    return cells.map({cell: spelling[name.casefold()] for cell, name in tidy.items()})
+        spelling.setdefault(_folded(name), name)
+    return cells.map({cell: spelling[_folded(name)] for cell, name in tidy.items()})
 
 
 def _conflicts(scans: pd.DataFrame) -> list[str]:
@@ -193,6 +203,6 @@ def _conflicts(scans: pd.DataFrame) -> list[str]:
             what = f"the same file ({path})" if path else f"the same subject ({subject}) and visit"
             problems.append((i, f"{what} as {origins[j]}; remove one of them"))
         # Read as two people, one person would end up on both sides of a split.
-        if subjects[j := first_name.setdefault(" ".join(subject.casefold().split()), i)] != subject:
+        if subjects[j := first_name.setdefault(_folded(subject), i)] != subject:
             problems.append((i, f"subject {subject!r} is {subjects[j]!r} in {origins[j]}; use one spelling"))
     return [f"{origins[i]}: {problem}" for i, problem in sorted(problems)]

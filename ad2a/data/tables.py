@@ -10,9 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from bs4 import UnicodeDammit
 
 from ad2a.errors import InputError, listing
 from ad2a.files import atomic
@@ -22,9 +24,10 @@ HEADER_WITHIN = 50  # rows
 SEPARATORS = (",", ";", "\t", "|")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "."})
 
-# A spreadsheet runs a cell that starts like this. Leading apostrophes count, so that the escape can be undone.
+# A spreadsheet runs a cell that starts like this. Leading apostrophes count, so that escaping is reversible.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')  # some spreadsheets split at semicolons and tabs too
 
 Rows = list[list[str]]
 
@@ -56,21 +59,26 @@ def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write CSV, atomically and without the index. No text in it runs as a spreadsheet formula."""
-    safe = frame.rename(columns=_escape)
-    for name, cells in safe.items():
-        if not pd.api.types.is_numeric_dtype(cells):
-            escaped = {cell: _escape(cell) for cell in cells.dropna().unique() if _escape(cell) is not cell}
-            if escaped:
-                cells = cells.astype(object)
-                safe[name] = cells.where(~cells.isin(list(escaped)), cells.map(escaped))
-    with atomic(path) as scratch:
-        safe.to_csv(scratch, index=False, lineterminator="\n", compression=None)
+    columns, plain = [], True
+    for _, cells in frame.items():
+        if cells.dtype.kind in "iuf":
+            columns.append(pa.array(cells, from_pandas=True))
+        else:
+            codes, distinct = pd.factorize(cells)
+            texts = [_escape(str(cell)) or None for cell in distinct.tolist()]
+            plain = plain and not any(_NEEDS_QUOTES.search(text) for text in texts if text)
+            columns.append(pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0)))
+    header = io.StringIO()
+    csv.writer(header).writerow(_escape(str(name)) for name in frame.columns)
+    # Arrow is many times quicker than pandas here, but quotes either all text or none.
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none" if plain else "needed")
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        pyarrow.csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
 
 
-def _escape(cell: Any) -> Any:
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+def _escape(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _content(path: Path) -> bytes:
@@ -86,8 +94,9 @@ def _content(path: Path) -> bytes:
 
 
 def _delimited(path: Path, content: bytes, expect: Collection[str]) -> tuple[Rows, str]:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    # A byte-order mark decides; then UTF-8; then what Excel writes on Windows. Statistical detectors misread.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
     source = io.StringIO(text, newline="")
 
@@ -96,11 +105,14 @@ def _delimited(path: Path, content: bytes, expect: Collection[str]) -> tuple[Row
         for record in csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict):
             yield [cell.strip() for cell in record]
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[int, int, int]:
+        """The right separator finds the expected names, and gives the most rows the header's length."""
         try:
-            return _header(list(islice(records(separator, False), HEADER_WITHIN)), expect)[1]
+            top = list(islice(records(separator, False), HEADER_WITHIN))
         except csv.Error:
-            return 0, 0
+            return 0, 0, 0
+        at, (hits, width) = _header(top, expect)
+        return hits, sum(width > 1 and len(row) == len(top[at]) for row in top[at:]), width
 
     separator = max(SEPARATORS, key=fit)
     rows: Rows = []
@@ -188,4 +200,5 @@ def _frame(path: Path, rows: Rows, expect: Collection[str]) -> pd.DataFrame:
         raise InputError(listing(heading, long))
     cells = np.array([row[:width] + [""] * (width - len(row)) for row in body.values()], dtype=object)
     table = pd.DataFrame(cells.reshape(-1, width), index=list(body), columns=names, dtype=object)
-    return table.loc[:, [bool(name) for name in names]]  # pandas and R write their row labels with no name
+    # pandas and R write their row labels with no name, which pandas reads back as `Unnamed: 0`.
+    return table.loc[:, [bool(name) and not name.startswith("unnamed:") for name in names]]

@@ -34,6 +34,11 @@ class Volume:
     data: np.ndarray  # float32, C-contiguous, finite; axes run to the right, anterior and superior
     affine: np.ndarray
 
+    @property
+    def grid(self) -> Grid:
+        x, y, z = self.data.shape
+        return Grid((x, y, z), self.affine)
+
 
 def read_grid(path: str | Path) -> Grid:
     """The grid that `read_volume` would return, from the header alone."""
