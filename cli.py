@@ -229,6 +229,52 @@ def init(
     print(write_study(manifest, out))
 
 
+@app.command("import")
+def import_(
+    kind: Annotated[str, Argument(help="adni, aibl, bids or caps.")],
+    folder: Annotated[Path, Argument(help="The unpacked download.")],
+    out: Annotated[Path, Option(metavar="MANIFEST", help="The CSV file to write.")],
+    table: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="ADNIMERGE, DXSUM, labels…; repeat it. By default, those in FOLDER."),
+    ] = None,
+    visits: Annotated[str, Option(metavar="all|baseline")] = "all",
+    horizon: Annotated[float, Option(metavar="MONTHS", help="The follow-up for pMCI and sMCI.")] = 36,
+    phases: Annotated[str, Option(metavar="first|all", help="Which of a person's ADNI phases.")] = "first",
+    field_strength: Annotated[
+        str, Option(metavar="1.5|3|any", help="By default 1.5 T in ADNI-1, 3 T in later phases, else any.")
+    ] = "default",
+    keep_unlabelled: Annotated[bool, Option("--keep-unlabelled", help="Keep undiagnosed scans.")] = False,
+    domain: Annotated[str, Option(metavar="NAME", help="Put all scans in this one domain.")] = "",
+    prefix: Annotated[str, Option(help="Put before subjects' names, if two datasets use the same.")] = "",
+    image: Annotated[str, Option(metavar="KIND", help="For caps: t1-linear, t1-spm, grey-matter, …")] = "",
+) -> None:
+    """Build a manifest from a download, and list every scan that is left out."""
+    from ad2a.data.importers import Options, import_download
+
+    options = Options(
+        tuple(table or ()), visits, horizon, phases, field_strength, keep_unlabelled, domain, prefix, image
+    )
+    print(import_download(kind, folder, out, options))
+
+
+@app.command()
+def preprocess(
+    manifests: Annotated[list[Path], Argument(metavar="MANIFEST...", help="Raw T1 scans.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The output folder. Finished scans in it are kept.")],
+    resolution: Annotated[float, Option(metavar="MM", help="Voxel size of the output.")] = 2.0,
+    shard: Annotated[str, Option(metavar="I/N", help="Do only this share, in a job array.")] = "1/1",
+    workers: Annotated[int | None, Option(help="By default, as many as cores and memory allow.")] = None,
+    min_score: Annotated[float | None, Option(help="The QC score that a scan needs.")] = None,
+) -> None:
+    """Bring raw T1 scans to template space, with grey-matter maps and a QC page."""
+    from ad2a.data.preprocess import preprocess
+
+    print(
+        preprocess(manifests, out, resolution=resolution, shard=shard, workers=workers, min_score=min_score)
+    )
+
+
 @app.command()
 def synth(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")],

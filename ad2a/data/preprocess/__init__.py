@@ -47,9 +47,10 @@ def preprocess(
     resolution: float = 2.0,
     shard: str = "1/1",
     workers: int | None = None,
-    min_score: float = qc.MIN_SCORE,
+    min_score: float | None = None,
 ) -> Preprocessed:
     """Process what is left of this shard. Once every scan is done, write the manifest and the QC files."""
+    min_score = qc.MIN_SCORE if min_score is None else min_score
     index, count = _parse_shard(shard)
     _check(manifests, out, resolution, workers, min_score)
     scans = read_manifest(manifests, required=("path", "subject"))
