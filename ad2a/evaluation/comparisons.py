@@ -1,0 +1,112 @@
+"""Measuring arms, and paired contrasts between them, on the test scans of one task × transfer × split.
+
+An arm is one variant's, or one configuration's, test predictions over seeds and folds. A contrast is a
+weighted sum of arms: it is taken seed by seed and person by person, over the folds that they all have.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ad2a.evaluation.metrics import METRICS
+from ad2a.evaluation.statistics import Estimate, Uncertainty, estimate, over_folds
+
+Arm = Mapping[int, str]  # a configuration for each fold
+Contrast = Sequence[tuple[float, Arm]]
+
+BATCH = 400_000  # influence values per metric: enough to spread numpy's overhead, and little memory
+# The 2×2 of the paper's variants, as (with, without). An effect is the mean over the pairs that a run has.
+FACTORS = {
+    "attention": (("ADN-T", "ADN"), ("AD2A", "AD2A-S")),
+    "adaptation": (("AD2A-S", "ADN"), ("AD2A", "ADN-T")),
+}
+
+
+class Fold(NamedTuple):
+    labels: np.ndarray  # of its test scans; -1 leaves one out
+    people: np.ndarray  # a number for each scan's person, the same in every fold
+
+
+class Effect(NamedTuple):
+    name: str
+    formula: str
+    contrast: Contrast
+
+
+def difference(first: Arm, second: Arm) -> Contrast:
+    return [(1, first), (-1, second)]
+
+
+def shared_folds(contrast: Contrast) -> tuple[int, ...]:
+    return tuple(sorted(set.intersection(*(set(arm) for _, arm in contrast))))
+
+
+def effects(arms: Mapping[str, Arm]) -> list[Effect]:
+    """The effects of attention and adaptation, and their interaction, as far as these variants give them."""
+    found = []
+    for name, both in FACTORS.items():
+        if pairs := [(a, b) for a, b in both if arms.get(a) and arms.get(b)]:
+            formula = " and ".join(f"{a} minus {b}" for a, b in pairs)
+            terms = [(sign / len(pairs), arm) for a, b in pairs for sign, arm in difference(arms[a], arms[b])]
+            found.append(Effect(name, formula if len(pairs) == 1 else f"mean of {formula}", terms))
+    signs = {"AD2A": 1, "ADN-T": -1, "AD2A-S": -1, "ADN": 1}
+    if all(arms.get(name) for name in signs):
+        terms = [(sign, arms[name]) for name, sign in signs.items()]
+        found.append(Effect("interaction", "(AD2A minus ADN-T) minus (AD2A-S minus ADN)", terms))
+    return found
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The test scans that arms are measured on."""
+
+    folds: Mapping[int, Fold]
+    seeds: int
+    # A configuration's probabilities [seed, scan, class] and predicted classes [seed, scan].
+    predictions: Callable[[str], tuple[np.ndarray, np.ndarray]]
+
+    def measure(self, contrasts: Sequence[Contrast]) -> Uncertainty:
+        """A row for each contrast, of NaN where its arms share no fold or its scans have no labels."""
+        people = np.unique(np.concatenate([own.people[own.labels >= 0] for own in self.folds.values()]))
+        by_folds: dict[tuple[int, ...], list[int]] = {}
+        for index, contrast in enumerate(contrasts):
+            folds = tuple(fold for fold in shared_folds(contrast) if (self.folds[fold].labels >= 0).any())
+            by_folds.setdefault(folds, []).append(index)
+        parts, order = [Uncertainty.of(self._undefined(0))], []
+        for folds, indices in by_folds.items():
+            size = int(np.clip(BATCH // max(len(people) * self.seeds * len(folds), 1), 1, 128))
+            for start in range(0, len(indices), size):
+                batch = [contrasts[index] for index in indices[start : start + size]]
+                found = self._combine(batch, folds, people) if folds else self._undefined(len(batch))
+                parts.append(Uncertainty.of(found))
+            order += indices
+        return Uncertainty.joined(parts)[np.argsort(order)]
+
+    def _undefined(self, count: int) -> Estimate:
+        values = np.full((count, len(METRICS), self.seeds), np.nan)
+        return Estimate(values, values[..., None], np.zeros(len(METRICS), int))
+
+    def _combine(self, contrasts: Sequence[Contrast], folds: tuple[int, ...], people: np.ndarray) -> Estimate:
+        columns: dict[tuple[str, ...], int] = {}
+        terms = [
+            (row, columns.setdefault(tuple(arm[fold] for fold in folds), len(columns)), weight)
+            for row, contrast in enumerate(contrasts)
+            for weight, arm in contrast
+        ]
+        weights = np.zeros((len(contrasts), len(columns)))
+        for row, column, weight in terms:
+            weights[row, column] += weight
+        by_fold = zip(folds, zip(*columns, strict=True), strict=True)
+        arms = over_folds([self._estimate(self.folds[fold], configs, people) for fold, configs in by_fold])
+        return Estimate(
+            np.tensordot(weights, arms.values, 1), np.tensordot(weights, arms.influence, 1), arms.people
+        )
+
+    def _estimate(self, fold: Fold, configs: Sequence[str], people: np.ndarray) -> Estimate:
+        known = np.flatnonzero(fold.labels >= 0)
+        parts = zip(*map(self.predictions, configs), strict=True)
+        probabilities, predicted = (np.stack(part).take(known, 2) for part in parts)
+        numbers = people.searchsorted(fold.people[known])
+        return estimate(fold.labels[known], numbers, len(people), probabilities, predicted)

@@ -1,0 +1,78 @@
+"""The summary's tables as plain text for people to read. Each medium escapes that text in its own way."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from ad2a.evaluation.metrics import METRICS
+
+LEAKY = "Leaky: this split scheme puts the same people on both sides, so it measures leakage and not skill."
+ONE_SEED = "One seed: seed noise is unmeasured, intervals are too narrow, and nothing is called different."
+PREVALENCE = "Class prevalence differs between source and target, which moves ACC. Compare AUC and BACC."
+SYNTHETIC = "The cohort is synthetic: these figures say nothing about real patients."
+PERCENT = "Scores are in percent, with 95% intervals over people and seeds in brackets."
+
+# The last word of the name of a column that holds a fraction.
+_FRACTIONS = {*METRICS, "diff", "sd", "majority", "prevalence", "share", "label", "collapsed"}
+_WORDS = {name: name.upper() for name in METRICS} | {"diff": "difference", "holm": "(Holm)"}
+
+
+def plain(text: object) -> str:
+    """One line with no control characters, which could steer a terminal or break a row."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))
+
+
+def percent(value: float, signed: bool = False, digits: int = 1) -> str:
+    return "" if math.isnan(value) else f"{100 * value:{'+' if signed else ''}z.{digits}f}"
+
+
+def bracketed(value: float, low: float, high: float, signed: bool = False) -> str:
+    shown = percent(value, signed)
+    return shown if math.isnan(low) else f"{shown} [{percent(low, signed)}, {percent(high, signed)}]"
+
+
+def p_value(p: float) -> str:
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def heading(column: str) -> str:
+    return " ".join(_WORDS.get(word, word) for word in column.split("_"))
+
+
+def _cells(table: pd.DataFrame, column: str) -> Iterable[str]:
+    values: list[Any] = table[column].tolist()
+    if f"{column}_low" in table:
+        ends = zip(values, table[f"{column}_low"].tolist(), table[f"{column}_high"].tolist(), strict=True)
+        return (bracketed(*three, signed=column.endswith("_diff")) for three in ends)
+    if column == "split":
+        return (
+            f"{name} (leaky)" if leaky else name for name, leaky in zip(values, table["leaky"], strict=True)
+        )
+    if not pd.api.types.is_numeric_dtype(table[column]) or pd.api.types.is_bool_dtype(table[column]):
+        words = {value: plain(value) for value in set(values) if isinstance(value, str)}
+        return (
+            ("yes" if value else "no") if isinstance(value, bool) else words.get(value, "")
+            for value in values
+        )
+    if column == "target_scans":
+        return ("" if math.isnan(cap) else f"{cap:.0f}" if cap else "all" for cap in values)
+    if column.split("_")[0] == "p":
+        return map(p_value, values)
+    if column.split("_")[-1] in _FRACTIONS:
+        return map(percent, values)
+    return ("" if math.isnan(n) else f"{n:.0f}" if n >= 100 else f"{n:.3g}" for n in values)
+
+
+def readable(table: pd.DataFrame, leave_out: Iterable[str] = ()) -> dict[str, list[str]]:
+    """Cells by heading. A value shares a cell with its interval, and columns with nothing in them go."""
+    hidden = {"leaky", *leave_out}
+    columns = [name for name in table if name not in hidden and not name.endswith(("_low", "_high"))]
+    cells = {heading(name): list(_cells(table, name)) for name in columns}
+    return {name: own for name, own in cells.items() if any(own) or not own}
+
+
+def credits(table: pd.DataFrame) -> list[str]:
+    sources = dict.fromkeys(filter(None, table.get("published_in", ())))
+    return [f"Published figures are from {'; '.join(sources)}, on the authors' own data."] if sources else []

@@ -1,0 +1,125 @@
+"""summary.csv, and each of the summary's tables as CSV, Markdown and LaTeX."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import pandas as pd
+
+from ad2a.data.tables import write_table
+from ad2a.evaluation.metrics import METRICS
+from ad2a.files import write
+from ad2a.report import cells
+from ad2a.report.summary import Summary
+from ad2a.runs.results import Results
+from ad2a.study import PARAMETERS
+
+Cells = Mapping[str, Sequence[str]]
+
+# Too much for a table in a paper. The CSV has them.
+DETAILS = (
+    *("config", "seed_noise_measured", "source_prevalence", "target_prevalence", "collapsed", "source_auc"),
+    *("oracle_auc", *(f"{name}_sd" for name in METRICS), "acc_diff", "bacc_diff", "p", "p_holm_run"),
+)
+# Where one of these is the same in every row, a note says it once.
+CONTEXT = (
+    *("task", "transfer", "split", "folds", "seeds", "scans", "people", "majority", "prevalence_shift"),
+    *("configurations", "held_out_role", *PARAMETERS),
+)
+PAGE = 42  # rows of one LaTeX tabular, which cannot break across pages
+_MARKDOWN = str.maketrans(
+    {sign: f"\\{sign}" for sign in "\\`*_[]|~$!#@"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+)
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*`"}  # after \\ or \midrule, a bare one would start an argument
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+# Most cells are a number, with or without its interval: these need no escape, and read better without.
+_NUMBERS = re.compile(r"([-+]?[\d.]+( \[[-+\d., ]+\])?)?")
+
+
+def _markdown_text(text: str) -> str:
+    return text if _NUMBERS.fullmatch(text) else text.translate(_MARKDOWN).replace(" -&gt; ", " → ")
+
+
+def _latex_text(text: str) -> str:
+    if _NUMBERS.fullmatch(text):
+        return text.replace("-", "$-$")
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX)).replace(r" -\textgreater{} ", r" $\rightarrow$ ")
+
+
+def _rows(table: Cells, escape: Callable[[str], str]) -> list[Sequence[str]]:
+    columns = []
+    for heading, column in table.items():
+        escaped = {cell: escape(cell) for cell in {heading, *column}}
+        columns.append([escaped[cell] for cell in (heading, *column)])
+    return list(zip(*columns, strict=True))
+
+
+def markdown(table: Cells, notes: Sequence[str]) -> str:
+    header, *body = _rows(table, _markdown_text)
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
+    return "\n\n".join(["\n".join(lines), *map(_markdown_text, notes)]) + "\n"
+
+
+def latex(table: Cells, notes: Sequence[str]) -> str:
+    header, *body = (" & ".join(row) + r" \\" for row in _rows(table, _latex_text))
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for start in range(0, len(body) or 1, PAGE):
+        lines += [
+            r"\par\medskip\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * len(table)}}}",
+            *(
+                r"\toprule",
+                header,
+                r"\midrule",
+                *body[start : start + PAGE],
+                r"\bottomrule",
+                r"\end{tabular}}",
+            ),
+        ]
+    return "\n".join([*lines, *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in notes)]) + "\n"
+
+
+def _with_published_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Published figures move from their own columns to a row below the user's."""
+    if "published_in" not in table:
+        return table
+    names = {name: name.removeprefix("published_") for name in table if name.startswith("published_")}
+    theirs = table.loc[table["published_in"] != "", ["task", "transfer", "split", "leaky", "variant", *names]]
+    theirs = (
+        theirs.assign(variant=theirs["variant"] + " (published)").rename(columns=names).drop(columns="in")
+    )
+    return pd.concat([table.drop(columns=list(names)), theirs]).sort_index(kind="stable")
+
+
+def _for_a_paper(table: pd.DataFrame) -> tuple[Cells, list[str]]:
+    """The cells, and the note that replaces the columns that never change."""
+    kept = ["split"] * bool(table["leaky"].any()) + ["scans"] * ("predicted" in table)
+    same = [name for name in CONTEXT if name in table and name not in kept and table[name].nunique() == 1]
+    told = {name: cells.readable(table.dropna(subset=name)[:1][["leaky", name]]) for name in same}
+    facts = [f"{heading} {cell}" for own in told.values() for heading, (cell,) in own.items()]
+    shown = cells.readable(_with_published_rows(table), (*DETAILS, *same))
+    return shown, [f"Throughout: {'; '.join(facts)}."] if facts else []
+
+
+FORMATS = {"md": markdown, "tex": latex}
+
+
+def write_tables(results: Results, summary: Summary) -> None:
+    folder = results.folder
+    write_table(summary.variants, folder.csv("summary"))
+    for name, table in summary.tables.items():
+        write_table(table, folder.tables / f"{name}.csv")
+        shown, notes = _for_a_paper(table)
+        notes += [
+            *[cells.PERCENT] * (name != "confusion"),
+            *[cells.SYNTHETIC] * results.info.synthetic,
+            *[cells.LEAKY] * bool(table["leaky"].any()),
+            *[cells.ONE_SEED] * (len(results.study.seeds) == 1),
+            *[cells.PREVALENCE] * any(table.get("prevalence_shift", ())),
+            *cells.credits(table),
+        ]
+        for suffix, render in FORMATS.items():
+            write(folder.tables / f"{name}.{suffix}", render(shown, notes))

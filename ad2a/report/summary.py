@@ -1,0 +1,80 @@
+"""A run's results with their uncertainty: what summary.csv, the tables, the terminal and the page show."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ad2a.evaluation.statistics import holm
+from ad2a.report import leakage, published, tabulate
+from ad2a.report.groups import groups_of
+from ad2a.runs.results import Results
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Every table starts with `task`, `transfer`, `split` and `leaky`, and has its columns even when empty.
+
+    Metrics are fractions on the `test` role: means over seeds and folds, NaN where undefined. They are `auc`,
+    `acc`, `bacc`, `sen` and `spe`, each with a 95% interval (`auc_low`, `auc_high`) and its spread over seeds
+    (`auc_sd`). A comparison is paired and has these columns:
+
+        auc_diff, auc_diff_low, auc_diff_high   and the same for `acc` and `bacc`
+        p, p_holm   of the difference in AUC. Holm's family is the table's rows in one task × transfer × split
+        differs     p_holm < 0.05. Never true with one seed, where seed noise is unmeasured
+
+    variants: summary.csv. A row for each variant of the study, from its selected configuration in each fold.
+        variant, seeds, folds (those with a result; 0 if there is none yet), scans, people (labelled, in test)
+        the metrics; majority (accuracy of the commonest class); source_auc; oracle_auc (optimistic)
+        control (the variant without adaptation, or ""), and the comparison with it, as in `pairs`
+        configurations (how many were tried in a fold); collapsed (share of trials that predict one class)
+        alpha, beta and the other parameters (NaN if unused, or not the same in every fold)
+        source_prevalence, target_prevalence (of the positive class); prevalence_shift (a flag, of any class)
+        seed_noise_measured
+        with a paper's preset: published_auc, _acc, _sen, _spe, and published_in (the credit, or "")
+    configurations: a row for each variant and set of parameter values that is complete in some fold.
+        variant, config (of its first fold), the parameters, selected (in any fold), seeds, folds, source_auc
+        the metrics; control, and the comparison with the control of the same values, or else the selected one
+    pairs: variant, other, and the comparison of variant minus other, for every pair with results.
+        p_holm_run is corrected over the whole table.
+    effects: effect (attention, adaptation, interaction, batch norm), formula, and the comparison.
+    subgroups: variant, factor (domain, sex, age), level, scans, people, auc, auc_low, auc_high.
+        Only factors with two or more levels among the test scans.
+    leakage: a row for each variant with results.
+        variant, train_acc, train_acc_sd, test_acc, test_acc_sd, test_acc_low, test_acc_high, majority
+        held_out_role (where the scheme shows: `test` in `pooled`, else `val`), held_out_acc, and there:
+        seen_share, repeat_last_label (NaN if nobody was seen), changed_people, changed_acc
+        with the `leakage` preset: published_train_acc, published_test_acc and published_in
+    confusion: variant, true, predicted (class names), scans (test scans; mean over seeds, sum over folds).
+    """
+
+    variants: pd.DataFrame
+    configurations: pd.DataFrame
+    pairs: pd.DataFrame
+    effects: pd.DataFrame
+    subgroups: pd.DataFrame
+    leakage: pd.DataFrame
+    confusion: pd.DataFrame
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return dict(vars(self))
+
+
+TABLES = {
+    "variants": tabulate.variants,
+    "configurations": tabulate.configurations,
+    "pairs": tabulate.pairs,
+    "effects": tabulate.effects,
+    "subgroups": tabulate.subgroups,
+    "leakage": leakage.leakage,
+    "confusion": leakage.confusion,
+}
+
+
+def summarise(results: Results) -> Summary:
+    groups = groups_of(results)
+    tables = {name: tabulate.joined(groups, columns) for name, columns in TABLES.items()}
+    tables["pairs"]["p_holm_run"] = holm(tables["pairs"]["p"].to_numpy())
+    for name in ("variants", "leakage"):
+        tables[name] = published.beside(tables[name], name, results.study)
+    return Summary(**tables)

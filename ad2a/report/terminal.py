@@ -1,0 +1,192 @@
+"""The summary in the terminal. Everything goes through `Text`, so that no name is read as markup."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import pandas as pd
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ad2a.data.settings import POOLED
+from ad2a.evaluation.metrics import METRICS
+from ad2a.evaluation.statistics import LEVEL
+from ad2a.report import cells
+from ad2a.report.cells import percent, plain
+from ad2a.report.summary import Summary
+from ad2a.runs.results import Results
+from ad2a.study import PARAMETERS
+
+KEY = ["task", "transfer", "split"]
+DETAILED = 4  # with more tasks × transfers × splits than this, subgroups and curves are left to the files
+SIDE_BY_SIDE = 4  # variants in a table of subgroups
+CURVE = 16  # configurations of a variant in a grid
+OTHER_PAIRS = 6  # shown besides each variant's control, if they differ
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    for place, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
+    return table
+
+
+def _score(row: dict, name: str) -> str:
+    low, high = (percent(row[f"{name}_{end}"], digits=0) for end in ("low", "high"))
+    return f"{percent(row[name])} [{low},{high}]" if low else percent(row[name]) or "-"
+
+
+def _scores(variants: pd.DataFrame) -> Table:
+    rows: list[Sequence[str | Text]] = []
+    for row in variants[variants["folds"] > 0].to_dict("records"):
+        rows.append([row["variant"], *(_score(row, name) for name in METRICS)])
+        if row.get("published_in"):
+            figures = [percent(row.get(f"published_{name}", math.nan)) for name in METRICS]
+            rows.append([Text(cell, "dim italic") for cell in ("  published", *figures)])
+    return _table(["variant", *map(str.upper, METRICS)], rows)
+
+
+def _comparisons(part: Summary) -> Iterator[RenderableType]:
+    controls = set(zip(part.variants["variant"], part.variants["control"], strict=True))
+    tested = part.pairs.dropna(subset="auc_diff").sort_values("p", kind="stable").to_dict("records")
+    paired = [row for row in tested if (row["variant"], row["other"]) in controls]
+    others = [row for row in tested if row not in paired and (row["differs"] or len(tested) == 1)]
+    named = [(f"{row['variant']} − {row['other']}", row) for row in paired + others[:OTHER_PAIRS]]
+    named += [
+        (f"effect: {row['effect']}", row) for row in part.effects.dropna(subset="auc_diff").to_dict("records")
+    ]
+    if named:
+        rows = [
+            [
+                name,
+                cells.bracketed(row["auc_diff"], row["auc_diff_low"], row["auc_diff_high"], signed=True),
+                f"  {cells.p_value(row['p_holm'])}",
+                Text("  differs", "bold") if row["differs"] else "",
+            ]
+            for name, row in named
+        ]
+        yield Text()
+        yield _table(["paired", "AUC difference", "  p (Holm)", ""], rows)
+    if differing := sum(row["differs"] for row in tested):
+        yield Text(f"Pairs of variants that differ in AUC: {differing} of {len(tested)}.")
+    elif tested:
+        yield Text("No two variants can be told apart: their order here may be noise.", "bold")
+
+
+def _curves(part: Summary) -> Iterator[RenderableType]:
+    """A variant's configurations, where they are few enough to read."""
+    for variant, own in part.configurations.dropna(subset="auc").groupby("variant", sort=False):
+        if 1 < len(own) <= CURVE:
+            varied = [name for name in PARAMETERS if own[name].nunique() > 1]
+            shown = cells.readable(own[[*varied, "auc", "auc_low", "auc_high"]])
+            shown["selected"] = ["yes" if chosen else "" for chosen in own["selected"]]
+            first, *rest = shown
+            yield Text()
+            yield _table(
+                [f"{variant}: {first}", *(f" {name}" for name in rest)], zip(*shown.values(), strict=True)
+            )
+
+
+def _leakage(part: Summary) -> Iterator[RenderableType]:
+    rows = part.leakage.to_dict("records")
+    columns = {"train ACC": "train_acc", f"{rows[0]['held_out_role']} ACC": "held_out_acc"}
+    columns |= {"label changed": "changed_acc", "repeat last label": "repeat_last_label"}
+    columns |= {"published train": "published_train_acc", "published test": "published_test_acc"}
+    columns = {name: own for name, own in columns.items() if own in part.leakage.dropna(axis=1, how="all")}
+    body = ([row["variant"], *(percent(row[own]) for own in columns.values())] for row in rows)
+    yield Text()
+    yield _table(["variant", *(f" {name}" for name in columns)], body)
+    yield Text(f"{rows[0]['seen_share']:.0%} of held-out scans are of people seen in training.")
+
+
+def _confusion(part: Summary) -> Iterator[RenderableType]:
+    classes = list(dict.fromkeys(part.confusion["true"]))
+    if len(classes) > 2:
+        cells_of = part.confusion.groupby(["variant", "true"], sort=False)["scans"]
+        rows = ([f"{variant}, true {true}", *(f"{n:.1f}" for n in own)] for (variant, true), own in cells_of)
+        yield Text()
+        yield _table(["test scans", *(plain(f" called {name}") for name in classes)], rows)
+
+
+def _subgroups(part: Summary) -> Iterator[RenderableType]:
+    known = part.subgroups.dropna(subset="auc").to_dict("records")
+    scores = {(f"{r['factor']} {r['level']} ({r['people']})", r["variant"]): _score(r, "auc") for r in known}
+    levels, variants = (list(dict.fromkeys(key[at] for key in scores)) for at in (0, 1))
+    for start in range(0, len(variants), SIDE_BY_SIDE):
+        names = variants[start : start + SIDE_BY_SIDE]
+        yield Text()
+        yield _table(
+            ["AUC (people)", *names], ([lv, *(scores.get((lv, n), "") for n in names)] for lv in levels)
+        )
+
+
+def _group(part: Summary, folds: int, leakage: bool, grid: bool, detailed: bool) -> Iterator[RenderableType]:
+    variants, first = part.variants, part.variants.iloc[0]
+    title = Text(plain(f"{first['task']}, {first['transfer']}, {first['split']} split"), "bold")
+    yield Text.assemble("\n", title, Text(" (leaky)", "bold red") if first["leaky"] else "")
+    if not variants["folds"].any():
+        yield Text("No configuration is complete.")
+        return
+    if not first["scans"]:
+        yield Text("The target has no labels to score against. Its predictions are in predictions.csv.")
+        done = variants[variants["folds"] > 0]
+        yield _table(
+            ["variant", "source AUC"], zip(done["variant"], map(percent, done["source_auc"]), strict=True)
+        )
+    else:
+        majority = percent(variants["majority"].mean())
+        yield Text(
+            f"{first['scans']} test scans of {first['people']} people; majority-class ACC {majority}.", "dim"
+        )
+        yield _scores(variants)
+        yield from _comparisons(part)
+    if grid and detailed:
+        yield from _curves(part)
+    if leakage:
+        yield from _leakage(part)
+    yield from _confusion(part)
+    if detailed:
+        yield from _subgroups(part)
+    if first["prevalence_shift"]:
+        source, target = first["source_prevalence"], first["target_prevalence"]
+        shares = f"The positive class is {source:.0%} of the source and {target:.0%} of the target."
+        yield Text(f"{cells.PREVALENCE} {shares}", "yellow")
+    for note, rows in (
+        ("No complete configuration", variants["folds"] == 0),
+        (f"Not complete in all {folds} folds", variants["folds"].between(1, folds - 1)),
+        ("Predicts one class for everyone in some trials", variants["collapsed"] > 0),
+    ):
+        if rows.any():
+            yield Text(f"{note}: {', '.join(variants['variant'][rows])}.", "yellow")
+
+
+def print_summary(results: Results, summary: Summary, console: Console) -> None:
+    study, keys = results.study, summary.variants[KEY].drop_duplicates().to_numpy()
+    leaky = bool(summary.variants["leaky"].any())
+    for key in keys:
+        part = Summary(**{name: own[(own[KEY] == key).all(axis=1)] for name, own in summary.tables.items()})
+        folds = study.folds if key[1] == POOLED else 1
+        for shown in _group(part, folds, leaky, results.info.command == "ablate", len(keys) <= DETAILED):
+            console.print(shown)
+    if not summary.variants["folds"].any():
+        return
+    found = summary.pairs[summary.pairs["differs"]]
+    notes = [
+        f"{cells.PERCENT} Each variant's configuration was selected by {study.search.select}.",
+        *[cells.SYNTHETIC] * results.info.synthetic,
+        *[cells.LEAKY] * leaky,
+        *[cells.ONE_SEED] * (len(study.seeds) == 1),
+        *cells.credits(summary.variants),
+    ]
+    if len(keys) > 1 and len(found):
+        survivors = (found["p_holm_run"] < LEVEL).sum()
+        notes.append(
+            f"Of the {len(found)} differing pairs, {survivors} also pass a correction over the whole run."
+        )
+    console.print()
+    for note in notes:
+        console.print(Text(note, "dim"))
+    console.print(Text(f"Tables: {plain(results.folder.tables)}"), soft_wrap=True)
