@@ -96,12 +96,13 @@ class Setup:
     compiled: bool = False
 
 
-# An expert tries all three of theirs and keeps the fastest.
+# An expert tries their three and keeps the fastest. On Zen 3 a compiled step is, though a short job never
+# earns back the minute spent compiling (which needs a C++ compiler).
 SETUPS = {
     "stock": Setup(),
-    "expert": Setup(tuned=True, channels_last=True),
+    "expert": Setup(tuned=True, channels_last=True, compiled=True),
+    "expert-eager": Setup(tuned=True, channels_last=True),
     "expert-contiguous": Setup(tuned=True),
-    "expert-compiled": Setup(tuned=True, channels_last=True, compiled=True),
 }
 
 

@@ -111,7 +111,9 @@ def main() -> None:
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--against", choices=list(plain.SETUPS), nargs="+", default=["stock", "expert"])
+    parser.add_argument(
+        "--against", choices=list(plain.SETUPS), nargs="+", default=["stock", "expert", "expert-eager"]
+    )
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU: use --device cpu")

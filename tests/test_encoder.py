@@ -9,7 +9,7 @@ from torch import nn
 
 from ad2a.models.architecture import Architecture
 from ad2a.models.encoder import Encoder
-from ad2a.models.fast import portable
+from ad2a.models.fast import cpu, portable
 from ad2a.models.norm import SidedNorm
 from ad2a.training.loop import Learner
 from ad2a.training.stage import Recipe
@@ -205,6 +205,14 @@ def test_repeats_bit_for_bit_and_threads_change_only_rounding():
         assert error(step(encoder, x, threads), step(encoder, x, 1)) < 1e-5
 
 
+@pytest.mark.parametrize("stages", [TINY, [(8, 8), (16, 16)], [(24, 8, 8), (8,)], [(8,), (8, 8)], [(8, 8)]])
+def test_saving_memory_on_large_scans_changes_nothing(stages, monkeypatch):
+    encoder, x = trained_looking(stages), torch.randn(4, 1, 13, 18, 11)
+    expected = step(encoder, x, threads=2)
+    monkeypatch.setattr(cpu, "LEND_BYTES", 0)
+    assert torch.equal(step(encoder, x, threads=2), expected)
+
+
 def test_a_score_does_not_depend_on_the_rest_of_the_batch():
     encoder, x = trained_looking(TINY).eval(), torch.randn(3, 1, 9, 10, 11)
     with torch.inference_mode():
@@ -255,15 +263,15 @@ def test_sided_norm_is_two_batch_norms_with_shared_weights():
     torch.testing.assert_close(norm.state_dict(), SidedNorm(3).state_dict())
 
 
-@pytest.mark.parametrize("setup", ["stock", "expert"])
+@pytest.mark.parametrize("setup", ["stock", "expert-eager"])
 def test_the_product_and_the_plain_baseline_train_alike(setup, monkeypatch):
     monkeypatch.setattr(baseline, "has_bfloat16", lambda device: False)
-    shape, channels, cpu = (9, 12, 11), (4, 8), torch.device("cpu")
+    shape, channels, device = (9, 12, 11), (4, 8), torch.device("cpu")
     architecture = Architecture("ADN", shape, channels=channels, attention=True, dropout=0)
-    ours = Learner(Recipe(architecture), cpu, adapts=True, alpha=0.5, beta=0.3)
+    ours = Learner(Recipe(architecture), device, adapts=True, alpha=0.5, beta=0.3)
     network = baseline.Network(shape, channels, dropout=0)
     network.load_state_dict(ours.network.state_dict())
-    theirs = baseline.Learner(network, baseline.SETUPS[setup], cpu)
+    theirs = baseline.Learner(network, baseline.SETUPS[setup], device)
     before, labels = copy.deepcopy(network.state_dict()), torch.tensor([0, 1])
     for x in torch.randn(4, 4, 1, *shape):
         ours.step(x, labels)

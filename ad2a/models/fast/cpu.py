@@ -15,9 +15,14 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from ad2a.models.fast import Layer, operations
-from ad2a.models.fast.operations import Lazy, lazy
+from ad2a.models.fast.operations import Allocate, Lazy, empty, lazy, reuse
 from ad2a.models.fast.simd import LANES
 from ad2a.models.norm import EPS, MOMENTUM, SidedNorm
+
+# The first convolution is as large as any, yet costs a twentieth of a step. Above this size it lends its
+# memory, first to the later stages and then to its own gradient, and is computed again after each. That saves
+# over a third of a step's memory, and changes no result.
+LEND_BYTES = 200e6
 
 
 def encode(x: Tensor, layers: Sequence[Layer], sides: tuple[int, ...]) -> Tensor:
@@ -57,17 +62,20 @@ class _Encode(torch.autograd.Function):
         record: bool,
         *parameters: Tensor,
     ) -> Tensor:
-        ctx.records, ctx.groups = [], len(sides)
+        ctx.records, ctx.groups, ctx.lent = [], len(sides), False
+        allocate: Allocate = empty
         volume = lazy(x[:, 0, ..., None].contiguous().numpy())
         for (_, norm, pooled), (weight, gamma, beta) in zip(layers, _by_layer(parameters), strict=True):
-            y, sums = operations.convolve(volume, weight)
+            y, sums = operations.convolve(volume, weight, allocate)
+            if len(ctx.records) == 1 and not layers[0].pooled and volume.x.nbytes > LEND_BYTES:
+                allocate, ctx.lent = reuse(volume.x), True
             mean, variance = _statistics(norm, sides, sums / y[0, ..., 0].size, y[..., 0].size // len(sides))
             inverse_std = (variance + EPS) ** -0.5
-            kept = operations.pool(y, gamma) if pooled else y
+            kept = operations.pool(y, gamma, allocate) if pooled else y
             if record:
                 ctx.records.append(_Record(volume, y, kept, mean, inverse_std, norm.training))
             volume = lazy(kept, gamma * inverse_std, beta - mean * gamma * inverse_std)
-            del y
+            del y  # scoring holds only what the next layer reads
         scale, shift = volume.terms.swapaxes(0, 1)[:, :, None, None, None]
         features = torch.from_numpy(np.maximum(volume.x * scale + shift, 0))
         ctx.save_for_backward(features, x, *parameters)
@@ -84,7 +92,8 @@ class _Encode(torch.autograd.Function):
         g = np.ascontiguousarray(np.where(features.numpy() > 0, gradient.numpy(), 0))
         sums = np.stack([each.sum((1, 2, 3), np.float64) for each in (g, g * ctx.records[-1].kept)], 1)
         gradients: list[np.ndarray] = []
-        for weight, gamma, _ in reversed(_by_layer(parameters)):
+        by_layer = _by_layer(parameters)
+        for weight, gamma, _ in reversed(by_layer):
             volume, y, kept, mean, inverse_std, training = ctx.records.pop()
             d_beta, d_gamma = sums[:, 0], (sums[:, 1] - mean * sums[:, 0]) * inverse_std
             scale = gamma * inverse_std
@@ -94,11 +103,16 @@ class _Encode(torch.autograd.Function):
             d_y = lazy(g, scale, -share * _group_mean(d_beta, ctx.groups) - slope * mean, slope, y=kept)
             if kept is not y:
                 d_y = operations.unpool(d_y, y)
-            del g, kept  # before the next gradient is allocated
-            if ctx.records:
-                g, sums, d_weight = operations.convolve_back(d_y, weight, volume)  # noqa: RUF059
-            else:
+            if not ctx.records:
                 d_weight = operations.weight_gradient(d_y, volume)
+            elif len(ctx.records) == 1 and ctx.lent:
+                first = ctx.records[0]
+                operations.convolve(first.volume, by_layer[0][0], reuse(first.y))
+                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, reuse(first.y))
+                y, _ = operations.convolve(first.volume, by_layer[0][0], reuse(y))
+                ctx.records[0] = first._replace(y=y, kept=y)
+            else:
+                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, empty)
             gradients[:0] = d_weight, d_gamma.sum(0), d_beta.sum(0)
         return None, None, None, None, *(torch.from_numpy(each.astype(np.float32, "C")) for each in gradients)
 

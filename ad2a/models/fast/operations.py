@@ -14,6 +14,7 @@ import torch
 from ad2a.models.fast import pooling, winograd
 
 T = TypeVar("T")
+Allocate = Callable[..., np.ndarray]  # called with a shape, like `empty`
 
 # Short rows are taken several at a time, so that each filter fetched from memory serves this many voxels.
 VOXELS_PER_BATCH = 48
@@ -36,30 +37,33 @@ def lazy(x: np.ndarray, *terms: np.ndarray, y: np.ndarray | None = None) -> Lazy
     return Lazy(x, x if y is None else y, np.stack(terms, 1, dtype=np.float32) if terms else _UNUSED)
 
 
-def convolve(volume: Lazy, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def convolve(volume: Lazy, weight: np.ndarray, allocate: Allocate) -> tuple[np.ndarray, np.ndarray]:
     """The convolution y with `weight` [out, in, 3, 3, 3], and Σy and Σy² of each scan, as [N, 2, out]."""
-    y, sums, _ = _sweep(volume, weight.transpose(2, 3, 4, 1, 0), None)
+    y, sums, _ = _sweep(volume, weight.transpose(2, 3, 4, 1, 0), None, allocate)
     return y, sums
 
 
-def convolve_back(gradient: Lazy, weight: np.ndarray, volume: Lazy) -> tuple[np.ndarray, ...]:
+def convolve_back(
+    gradient: Lazy, weight: np.ndarray, volume: Lazy, allocate: Allocate
+) -> tuple[np.ndarray, ...]:
     """Take a gradient back through `convolve(volume, weight)` and the volume's ReLU.
 
-    Returns that gradient g, its Σg and Σg·volume.x as [N, 2, in], and the weight's gradient.
+    Returns that gradient g, its Σg and Σg·volume.x as [N, 2, in], and the weight's gradient. g may take
+    the place of volume.x.
     """
-    g, sums, flipped = _sweep(gradient, weight.transpose(2, 3, 4, 0, 1)[::-1, ::-1, ::-1], volume)
+    g, sums, flipped = _sweep(gradient, weight.transpose(2, 3, 4, 0, 1)[::-1, ::-1, ::-1], volume, allocate)
     return g, sums, flipped[::-1, ::-1, ::-1].transpose(3, 4, 0, 1, 2)
 
 
 def weight_gradient(gradient: Lazy, volume: Lazy) -> np.ndarray:
     """Only the weight's part of `convolve_back`: scans need no gradient."""
-    return _sweep(volume, None, gradient)[2].transpose(4, 3, 0, 1, 2)
+    return _sweep(volume, None, gradient, empty)[2].transpose(4, 3, 0, 1, 2)
 
 
-def pool(y: np.ndarray, gamma: np.ndarray) -> np.ndarray:
+def pool(y: np.ndarray, gamma: np.ndarray, allocate: Allocate) -> np.ndarray:
     """The value in each 2³ window that will be largest once multiplied by `gamma`."""
     scans, depth, height, width, channels = y.shape
-    pooled = _empty(scans, depth // 2, height // 2, width // 2, channels)
+    pooled = allocate(scans, depth // 2, height // 2, width // 2, channels)
     _share(lambda first, last: pooling.pool(first, last, y, np.sign(gamma), pooled), scans * (depth // 2))
     return pooled
 
@@ -70,7 +74,9 @@ def unpool(gradient: Lazy, y: np.ndarray) -> Lazy:
     return lazy(y)
 
 
-def _sweep(volume: Lazy, weight: np.ndarray | None, partner: Lazy | None) -> tuple[np.ndarray, ...]:
+def _sweep(
+    volume: Lazy, weight: np.ndarray | None, partner: Lazy | None, allocate: Allocate
+) -> tuple[np.ndarray, ...]:
     """Convolve with `weight` [3, 3, 3, in, out], correlate with `partner`, or both: see `winograd.sweep`."""
     scans, depth, height, width, fan_in = volume.x.shape
     if weight is None:
@@ -78,7 +84,7 @@ def _sweep(volume: Lazy, weight: np.ndarray | None, partner: Lazy | None) -> tup
     else:
         fan_out, filters = weight.shape[-1], _product(winograd.FILTER_TRANSFORM, weight.reshape(9, -1))
         filters = filters.reshape(36, 3 * fan_in, fan_out)
-    out = _empty(0 if weight is None else scans, depth, height, width, fan_out)
+    out = allocate(0 if weight is None else scans, depth, height, width, fan_out)
     tiles = scans * ceil(depth / 4) * ceil(height / 4)
     sums = _zeros(tiles, 2, fan_out)
     batch = ceil(VOXELS_PER_BATCH / (width + 1))
@@ -105,7 +111,7 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a @ b without BLAS, whose idle threads would spin on the cores that the next kernel needs."""
     padded = np.zeros((len(a) + -len(a) % winograd.BLOCK, len(b)), np.float32)
     padded[: len(a)] = a
-    c = _empty(len(padded), b.shape[1])
+    c = empty(len(padded), b.shape[1])
     winograd.product(padded, np.ascontiguousarray(b), c)
     return c[: len(a)]
 
@@ -121,14 +127,28 @@ def _share(work: Callable[[int, int], T], count: int) -> list[T]:
         return [work(0, bounds[1]), *others]
 
 
-def _empty(*shape: int) -> np.ndarray:
+def empty(*shape: int) -> np.ndarray:
     """An array that starts on a cache line. From numpy, which asks for huge pages where torch does not."""
     spare = np.empty(prod(shape) + 16, np.float32)
     skip = -spare.ctypes.data % 64 // 4
     return spare[skip : skip + prod(shape)].reshape(shape)
 
 
+def reuse(dead: np.ndarray) -> Allocate:
+    """An `empty` that hands out the memory of `dead`, piece by piece while it lasts."""
+    free = dead.reshape(-1)
+
+    def allocate(*shape: int) -> np.ndarray:
+        nonlocal free
+        if prod(shape) > len(free):
+            return empty(*shape)
+        piece, free = free[: prod(shape)], free[prod(shape) :]
+        return piece.reshape(shape)
+
+    return allocate
+
+
 def _zeros(*shape: int) -> np.ndarray:
-    array = _empty(*shape)
+    array = empty(*shape)
     array.fill(0)
     return array
