@@ -1,6 +1,14 @@
+import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -11,3 +19,12 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("the reference data is not beside this checkout")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The manifest of a synthetic cohort that is small enough to train on in a moment."""
+    from ad2a.data.synth import synthesise
+
+    folder = tmp_path_factory.mktemp("tiny") / "cohort"
+    return synthesise(folder, subjects=16, domains=3, resolution=16, classes=("CN", "AD"))

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from ad2a.report.export import write_tables
+from ad2a.report.summary import summarise
+from ad2a.report.terminal import print_summary
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 from ad2a.runs.status import SILENCE
@@ -17,6 +20,10 @@ def publish(path: Path | str, console: Console | None = None) -> Results:
     results = Results(path)
     write_splits(results.folder, results.cohort, results.splits, results.audit)
     write_trials(results)
+    summary = summarise(results)
+    write_tables(results, summary)
+    if console:
+        print_summary(results, summary, console)
     return results
 
 
