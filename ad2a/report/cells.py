@@ -46,6 +46,8 @@ def _cells(table: pd.DataFrame, column: str) -> Iterable[str]:
     if f"{column}_low" in table:
         ends = zip(values, table[f"{column}_low"].tolist(), table[f"{column}_high"].tolist(), strict=True)
         return (bracketed(*three, signed=column.endswith("_diff")) for three in ends)
+    if column == "differs":  # empty where nothing was tested
+        values = table[column].astype(object).where(table["p"].notna()).tolist()
     if column == "split":
         return (
             f"{name} (leaky)" if leaky else name for name, leaky in zip(values, table["leaky"], strict=True)

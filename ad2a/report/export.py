@@ -8,6 +8,7 @@ import pandas as pd
 from ad2a.data.tables import write_table
 from ad2a.evaluation.metrics import METRICS
 from ad2a.files import write
+from ad2a.models.variants import PAPER
 from ad2a.report import cells
 from ad2a.report.summary import Summary
 from ad2a.runs.results import Results
@@ -97,10 +98,11 @@ def _with_published_rows(table: pd.DataFrame) -> pd.DataFrame:
 def _for_a_paper(table: pd.DataFrame) -> tuple[Cells, list[str]]:
     """The cells, and the note that replaces the columns that never change."""
     kept = ["split"] * bool(table["leaky"].any()) + ["scans"] * ("predicted" in table)
-    same = [name for name in CONTEXT if name in table and name not in kept and table[name].nunique() == 1]
-    told = {name: cells.readable(table.dropna(subset=name)[:1][["leaky", name]]) for name in same}
-    facts = [f"{heading} {cell}" for own in told.values() for heading, (cell,) in own.items()]
-    shown = cells.readable(_with_published_rows(table), (*DETAILS, *same))
+    steady = [name for name in CONTEXT if name in table and name not in kept and table[name].nunique() == 1]
+    same = [name for name in steady if table[name].notna().all()]
+    facts = [f"{heading} {cell}" for heading, (cell,) in cells.readable(table[["leaky", *same]][:1]).items()]
+    # Of the parameters that only some variants have, a reader needs α and β even if they never change.
+    shown = cells.readable(_with_published_rows(table), {*DETAILS, *same, *set(steady).difference(PAPER)})
     return shown, [f"Throughout: {'; '.join(facts)}."] if facts else []
 
 
