@@ -1,0 +1,42 @@
+"""report.html: one self-contained file.
+
+A section is a function here that computes its data, a script of the same name in assets/sections that draws
+it, and a line in `SECTIONS`.
+"""
+
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from ad2a.files import write
+from ad2a.report.page.encode import to_json
+from ad2a.report.page.overview import overview
+from ad2a.report.page.run import Run
+from ad2a.report.page.sections import SECTIONS, shared
+from ad2a.report.summary import Summary
+from ad2a.runs.results import Results
+
+SCRIPTS = ("text", "tables", "plots", "cards", "page")
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath("assets", *name.split("/")).read_text("utf-8")
+
+
+def write_page(results: Results, summary: Summary) -> Path:
+    """Write the run's report.html, which holds no subject, path, host or single person's image."""
+    run = Run(results, summary)
+    data = {**shared(run), "sections": {section.name: section.data(run) for section in SECTIONS}}
+    scripts = [*SCRIPTS, *(f"sections/{section.name}" for section in SECTIONS)]
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_asset("page.html"))
+    page = template.render(
+        overview=overview(run),
+        sections=SECTIONS,
+        style=_asset("page.css"),
+        data=to_json(data),
+        script="\n".join(_asset(f"{name}.js") for name in scripts),
+        plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
+    )
+    write(results.folder.report, page)
+    return results.folder.report

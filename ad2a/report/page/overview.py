@@ -1,0 +1,215 @@
+"""The first screen: what was selected, what it scored, and what can be told from noise."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ad2a.evaluation.metrics import METRICS
+from ad2a.evaluation.statistics import LEVEL
+from ad2a.models.variants import VARIANTS
+from ad2a.report.groups import Group
+from ad2a.report.page import words
+from ad2a.report.page.run import Run
+from ad2a.runs.status import duration
+
+CHANCE = 0.5
+Record = dict[str, Any]
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Flag(NamedTuple):
+    name: str
+    text: str
+
+
+@dataclass
+class Line:
+    """One task × transfer × split."""
+
+    task: str
+    transfer: str
+    split: str
+    leaky: bool
+    recommends: bool
+    people: int
+    variant: str = ""
+    parameters: str = ""
+    auc: Interval | None = None
+    contrast: str = ""
+    gain: Interval | None = None
+    verdict: str = ""
+    tone: str = "plain"  # or "gain" or "loss", where the difference is beyond noise
+    evidence: str = ""
+    oracle: float | None = None
+    cautions: list[str] = field(default_factory=list)
+
+
+def overview(run: Run) -> dict[str, Any]:
+    variants, pairs = (run.numbered(table) for table in (run.summary.variants, run.summary.pairs))
+    lines = [
+        _line(run, group, variants[variants["group"] == number], pairs[pairs["group"] == number])
+        for number, group in enumerate(run.groups)
+    ]
+    headline, detail = _headline(run, lines)
+    return {
+        "headline": headline,
+        "detail": detail,
+        "flags": _flags(run),
+        "facts": _facts(run),
+        "lines": lines,
+        "selector": words.selector(run.study.search.select),
+    }
+
+
+def _interval(row: Record, name: str) -> Interval | None:
+    return None if math.isnan(row[name]) else Interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
+
+
+def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -> Line:
+    rows = {row["variant"]: row for row in variants.to_dict("records")}
+    first, people = group.settings[0], int(variants["people"].max())
+    line = Line(first.task, words.transfer(first), first.split, group.leaky, run.recommends(group), people)
+    best = {row["fold"]: row for row in group.complete.values() if row["best"]}
+    if not best:
+        return line
+    chosen = Counter(row["variant"] for row in best.values())
+    name = chosen.most_common(1)[0][0]
+    line.variant = " or ".join(chosen)
+    kinds = {words.values({p: row[p] for p in run.shown(row["variant"])}) for row in best.values()}
+    line.parameters = kinds.pop() if len(kinds) == len(chosen) == 1 else "chosen anew in each fold"
+    # Each fold's own choice is scored, as one fold's test people helped to make another's.
+    found = group.bench.measure([[(1, {fold: row["config"] for fold, row in best.items()})]])
+    auc = found[0, METRICS.index("auc")]
+    if not math.isnan(auc.value):
+        line.auc = Interval(float(auc.value), *map(float, auc.interval()))
+        oracles = pd.DataFrame(list(group.complete.values()), columns=["fold", "target_auc"])
+        line.oracle = float(oracles.groupby("fold")["target_auc"].max().mean())
+    # Which gain is shown rests on no test label: the choice's if it adapts, or else the fullest model's.
+    compared = [
+        own
+        for own in (name, "AD2A", *rows)
+        if own in rows and VARIANTS[own].adapts and not math.isnan(rows[own]["auc_diff"])
+    ]
+    if compared:
+        _judge(line, rows[compared[0]], pairs)
+    line.cautions = _cautions(line, rows[name], len(best), len(group.settings))
+    return line
+
+
+def _judge(line: Line, row: Record, pairs: pd.DataFrame) -> None:
+    line.contrast, line.gain = f"{row['variant']} − {row['control']}", _interval(row, "auc_diff")
+    pair = pairs[(pairs["variant"] == row["variant"]) & (pairs["other"] == row["control"])]
+    p = row["p_holm"]
+    line.evidence = "" if math.isnan(p) else "corrected p " + ("< 0.001" if p < 0.001 else f"= {p:.2g}")
+    if not row["seed_noise_measured"]:
+        line.verdict, line.evidence = "Unknown", "seed noise is unmeasured"
+    elif not row["differs"]:
+        line.verdict = "Cannot be told from noise"
+    elif not (pair["p_holm_run"] < LEVEL).any():
+        line.verdict = "Doubtful"
+        line.evidence += " here, but not over all settings"
+    else:
+        line.tone = "gain" if row["auc_diff"] > 0 else "loss"
+        line.verdict = f"A {line.tone} beyond noise"
+
+
+def _cautions(line: Line, row: Record, done: int, folds: int) -> list[str]:
+    shares = f"{row['source_prevalence']:.0%} of the source and {row['target_prevalence']:.0%} of the target"
+    cautions = {
+        f"Only {done} of {folds} folds have a result.": done < folds,
+        "The AUC cannot be told from chance.": line.auc and not line.auc.low > CHANCE,
+        "The selected model predicts one class for everyone in some trials.": row["collapsed"] > 0,
+        f"The classes are mixed differently: the first is {shares}.": row["prevalence_shift"],
+    }
+    return [text for text, applies in cautions.items() if applies]
+
+
+def _headline(run: Run, lines: list[Line]) -> tuple[str, str]:
+    states = Counter(record.state for record in run.results.records.values())
+    if states and set(states) == {"failed"}:
+        return "Every trial failed.", "The trial table at the end of this page gives the kinds of failure."
+    if not any(line.variant for line in lines):
+        return "No configuration is complete yet.", "A result needs all the seeds of a configuration."
+    lines = [line for line in lines if line.recommends]
+    if not any(line.variant for line in lines):
+        return "Only leaky splits have results so far.", "They give no recommendation."
+    if not (scored := [line for line in lines if line.auc]):
+        return (
+            "The target cannot be scored: it lacks labels.",
+            "Configurations were selected without them. Their predictions are in predictions.csv.",
+        )
+    chance = all(line.auc and not line.auc.low > CHANCE for line in scored)
+    also = " No selected model can be told from chance." if chance else ""
+    pairs, points = (_recommending(run, table) for table in (run.summary.pairs, run.summary.configurations))
+    if not len(pairs) and len(run.study.seeds) > 1:
+        return "One variant has results, so there is none to compare it with.", also.strip()
+    if len(run.study.seeds) == 1:
+        return "Nothing can be told apart with one seed.", "Seed noise alone can make a gain." + also
+    tones = Counter(line.tone for line in scored)
+    verbs = {"gain": "helped", "loss": "hurt"}
+    if found := [(verb, tones[tone]) for tone, verb in verbs.items() if tones[tone]]:
+        where = [
+            verb + (f" in {n} of {len(scored)} settings" if len(scored) > 1 else "") for verb, n in found
+        ]
+        return f"Adaptation {' and '.join(where)}.", "This holds after correcting for every comparison."
+    if differing := int((pairs["differs"] & (pairs["p_holm_run"] < LEVEL)).sum()):
+        return (
+            f"{differing} of {words.count(len(pairs), 'pair')} of variants can be told apart.",
+            "The gains below are not among them. See Variants.",
+        )
+    detail = "No two variants differ by more than the noise of seeds and of who was tested." + also
+    if differing := int(points["differs"].sum()):
+        detail += f" Found with the test labels, {words.count(differing, 'configuration')} did differ from"
+        return "The selected variants cannot be told apart.", detail + " no adaptation."
+    return "Nothing can be told apart.", detail
+
+
+def _recommending(run: Run, table: pd.DataFrame) -> pd.DataFrame:
+    return table if all(group.leaky for group in run.groups) else table[~table["leaky"]]
+
+
+def _flags(run: Run) -> list[Flag]:
+    progress, flags = run.results.progress, []
+    states = Counter(record.state for record in run.results.records.values())
+    if run.results.info.synthetic:
+        flags.append(Flag("Synthetic data", "These figures say nothing about any disease."))
+    if progress and run.state != "finished":
+        ended = f"{states.total() - states['unfinished']:,} of {progress.planned:,} trials have ended"
+        if run.state == "running":
+            left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
+            flags.append(Flag("Still running", f"{ended}{left}. This page refreshes itself."))
+        else:
+            flags.append(Flag(run.state.capitalize(), f"{ended}. The same command resumes the run."))
+    if states["failed"]:
+        flags.append(Flag(f"{words.count(states['failed'], 'trial')} failed", "See Trials."))
+    if len(run.study.seeds) == 1:
+        flags.append(Flag("One seed", "Seed noise is unmeasured, so every interval is too narrow."))
+    if leaky := list(dict.fromkeys(group.key["split"] for group in run.groups if group.leaky)):
+        end = (
+            "and give no recommendation" if len(leaky) < len(run.study.splits) else "so scores are optimistic"
+        )
+        flags.append(
+            Flag("Leaky splits", f"Splits by {words.listed(leaky)} put a person on both sides, {end}.")
+        )
+    if run.study.uses_target_labels:
+        flags.append(Flag("Target labels used", "Some target people guided the choice. None was tested."))
+    return flags
+
+
+def _facts(run: Run) -> list[str]:
+    info, progress = run.results.info, run.results.progress
+    return [
+        {"search": "Search", "ablate": "Ablation"}[info.command] + f" of {info.created[:10]}",
+        words.count(len(run.results.records), "trial"),
+        words.count(len(run.study.seeds), "seed"),
+        words.count(run.results.cohort["person"].nunique(), "person", "people"),
+        *([duration(progress.elapsed)] if progress else []),
+    ]

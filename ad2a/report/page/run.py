@@ -1,0 +1,72 @@
+"""A run as the page's sections see it."""
+
+import time
+from functools import cached_property
+
+import pandas as pd
+
+from ad2a.models.variants import PAPER, VARIANTS
+from ad2a.report.groups import Group, groups_of
+from ad2a.report.summary import Summary
+from ad2a.runs.results import Results
+from ad2a.runs.status import SILENCE
+from ad2a.study import PARAMETERS
+
+KEY = ["task", "transfer", "split"]
+
+
+class Run:
+    def __init__(self, results: Results, summary: Summary) -> None:
+        self.results, self.summary, self.study = results, summary, results.study
+        self.groups = groups_of(results)
+        self._numbers = {tuple(group.key.values()): number for number, group in enumerate(self.groups)}
+
+    def numbered(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with `group`, a position in `groups`, in place of its task, transfer and split."""
+        numbers = [self._numbers[key] for key in zip(*(table[name].tolist() for name in KEY), strict=True)]
+        own = table.drop(columns=[*KEY, "leaky"], errors="ignore")
+        return own.assign(group=pd.Series(numbers, index=table.index, dtype=int))
+
+    @cached_property
+    def configurations(self) -> pd.DataFrame:
+        return self.numbered(self.results.configurations)
+
+    @cached_property
+    def trials_of(self) -> dict[str, list[str]]:
+        """Each configuration's trials."""
+        found: dict[str, list[str]] = {}
+        for record in self.results.records.values():
+            found.setdefault(record.config, []).append(record.trial)
+        return found
+
+    @cached_property
+    def varied(self) -> dict[str, list[str]]:
+        """Each variant's parameters that take more than one value."""
+        counts = self.configurations.groupby("variant")[list(PARAMETERS)].nunique()
+        return {
+            variant: [name for name in PARAMETERS if variant in counts.index and counts.at[variant, name] > 1]
+            for variant in self.study.variants
+        }
+
+    def shown(self, variant: str) -> list[str]:
+        """The parameters that name one of the variant's configurations."""
+        own = VARIANTS[variant].parameters
+        return [
+            name for name in PARAMETERS if name in self.varied[variant] or (name in PAPER and name in own)
+        ]
+
+    @cached_property
+    def state(self) -> str:
+        """A state of `Progress`, or "not started"."""
+        progress = self.results.progress
+        if not progress:
+            return "not started"
+        silent = progress.state == "running" and time.time() - progress.updated > SILENCE
+        return "interrupted" if silent else progress.state
+
+    def recommends(self, group: Group) -> bool:
+        """A leaky scheme gives no recommendation, unless the run has no other."""
+        return not group.leaky or all(other.leaky for other in self.groups)
+
+    def selected_trials(self, group: Group, variant: str) -> list[str]:
+        return [trial for config in group.selected[variant].values() for trial in self.trials_of[config]]
