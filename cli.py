@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ad2a.study import Study
     from search.driver import Experiment
 
+# By its path, since `python -m cli` would put the working folder, and a user's search.py, first.
+PROGRAM = (sys.executable, str(Path(__file__).absolute()))
+
 
 class Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
@@ -51,7 +54,7 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 StudyFile = Annotated[
-    Path | None, Argument(metavar="[STUDY]", help="The study file. Without it, a synthetic demo.")
+    Path | None, Argument(metavar="STUDY", help="The study file. Without it, a synthetic demo.")
 ]
 Out = Annotated[Path, Option(metavar="RUN", help="The run folder. An existing run is resumed or extended.")]
 Preset = Annotated[
@@ -302,6 +305,80 @@ def synth(
         seed=seed,
     )
     print(f"These brains are synthetic.\n{manifest}")
+
+
+Wrapped = Annotated[list[str], Argument(metavar="-- COMMAND…", help="A search or ablate command.")]
+
+
+def _wrapped(words: list[str]) -> tuple[list[str], Path]:
+    """A command without the program's name, and its run folder. A mistake shows now, not after the queue."""
+    from ad2a.errors import InputError
+    from search.slurm import subcommand
+
+    name, *arguments = words = subcommand(words)
+    group: Any = typer.main.get_command(app)
+    options = group.commands[name].make_context(f"ad2a {name}", arguments).params
+    if options["address"]:
+        raise InputError("The job starts its own cluster. Leave --address out of the command.")
+    return words, Path(options["out"])
+
+
+@app.command()
+def slurm(
+    command: Wrapped,
+    nodes: Annotated[int, Option(help="How many machines.")] = 1,
+    gpus_per_node: Annotated[int, Option(help="0 trains on CPUs.")] = 1,
+    cpus_per_node: Annotated[int | None, Option(help="By default, 4 for each GPU.")] = None,
+    mem: Annotated[str | None, Option(help="Memory of each node: 64G. By default, the site's.")] = None,
+    time: Annotated[str, Option(help="SLURM's time limit, at which the job is requeued.")] = "24:00:00",
+    partition: str | None = None,
+    account: str | None = None,
+    job_name: str = "ad2a",
+    setup: Annotated[
+        list[str] | None, Option(metavar="LINE", help="A shell line to run first: module load …. Repeat it.")
+    ] = None,
+    requeues: Annotated[int, Option(help="How often the job may be requeued at its time limit.")] = 20,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The script. By default, it is printed.")] = None,
+) -> None:
+    """Write the SLURM batch script for a search or ablate command."""
+    from search.slurm import Batch
+
+    batch = Batch(
+        nodes, gpus_per_node, cpus_per_node, mem, time, partition, account, job_name, setup or (), requeues
+    )
+    script = batch.script(PROGRAM, _wrapped(command)[0])
+    if out:
+        print(batch.save(script, out))
+    else:
+        sys.stdout.buffer.write(script)
+
+
+@app.command(hidden=True)
+def slurm_job(command: Wrapped, gpus: int = 0, grace: int = 300, requeues: int = 0) -> None:
+    """What the batch script runs, on the job's first node."""
+    from search.slurm_job import Job
+
+    raise typer.Exit(Job(PROGRAM, *_wrapped(command), gpus, grace, requeues).run())
+
+
+@app.command()
+def node(
+    token: Annotated[Path, Option(metavar="FILE", help="The cluster's secret. A head writes it if missing.")],
+    join: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="The head to work for. Without it, be the head.")
+    ] = None,
+    host: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Where the other nodes reach this one.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="The head's port. By default, a free one.")] = 0,
+    cpus: Annotated[int | None, Option(min=0, help="By default, all that this process may use.")] = None,
+    gpus: Annotated[int | None, Option(min=0, help="By default, all that are visible.")] = None,
+    tethered: Annotated[bool, Option("--tethered", hidden=True, help="Stop when stdin closes.")] = False,
+) -> None:
+    """Make this machine a node of a private cluster, until Ctrl-C."""
+    from search import launch
+
+    raise typer.Exit(launch.serve(launch.Spec(token, join, host, port, cpus, gpus), tethered))
 
 
 def main() -> None:

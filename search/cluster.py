@@ -22,8 +22,12 @@ import psutil
 from ad2a import machine
 from ad2a.errors import InputError
 
-ENVIRONMENT = {
+# Without this, a trial that was given no GPU would still see them all, and take the first.
+WORKERS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}
+ENVIRONMENT = WORKERS | {
     "RAY_AUTH_MODE": "token",
+    # A node has the address that it is given, or else loopback. Ray would look for a route to 8.8.8.8.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -34,17 +38,19 @@ LONGEST_SCRATCH = 40  # a socket's path holds 107 bytes, of which Ray takes up t
 
 
 @contextlib.contextmanager
-def private_ray(loopback: bool, token: Path | None) -> Iterator[Any]:
+def private_ray(token: Path | None) -> Iterator[Any]:
     """Import Ray with those defaults undone, for any way of starting it. Yields the module.
 
     Without `token`, Ray looks for the user's own: RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or ~/.ray/auth_token.
     """
-    settings = ENVIRONMENT | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1"}
-    with mock.patch.dict(os.environ, settings):
+    with mock.patch.dict(os.environ, ENVIRONMENT):
         os.environ.pop("RAY_ADDRESS", None)
         if token:
             os.environ.pop("RAY_AUTH_TOKEN", None)
-            os.environ["RAY_AUTH_TOKEN_PATH"] = str(token)
+        if path := token or os.environ.get("RAY_AUTH_TOKEN_PATH"):
+            if not os.access(path, os.R_OK):  # Ray would abort the process
+                raise InputError(f"Cannot read the token file {path}, which RAY_AUTH_TOKEN_PATH names.")
+            os.environ["RAY_AUTH_TOKEN_PATH"] = str(Path(path).absolute())
         import ray
         from ray._private import node, ray_constants, utils
         from ray._raylet import AuthenticationMode, AuthenticationTokenLoader, get_authentication_mode
@@ -59,7 +65,7 @@ def private_ray(loopback: bool, token: Path | None) -> Iterator[Any]:
         with (
             # There is no switch for the metadata queries, which the API server makes.
             mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", not loopback),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.object(utils, "set_sigterm_handler", lambda _: None),
         ):
             yield ray
@@ -69,14 +75,25 @@ def private_ray(loopback: bool, token: Path | None) -> Iterator[Any]:
 def scratch_folder() -> Iterator[Path]:
     """A short, private folder for Ray's files. Those of processes that were killed are removed first."""
     base = Path(tempfile.gettempdir() if len(tempfile.gettempdir()) + 20 <= LONGEST_SCRATCH else "/tmp")
+    sweep(base)
+    with tempfile.TemporaryDirectory(prefix="ad2a-", dir=base, ignore_cleanup_errors=True) as folder:
+        claim(Path(folder), os.getpid())
+        yield Path(folder)
+
+
+def claim(folder: Path, pid: int) -> None:
+    """Let `sweep` remove a temporary folder once this process is gone."""
+    (folder / "owner").write_text(f"{_host()} {pid}")
+
+
+def sweep(base: Path, ending: int | None = None) -> None:
+    """Remove the temporary folders of processes that are gone, and of the one that is `ending`."""
     for other in base.glob("ad2a-*/owner"):
         with contextlib.suppress(OSError, ValueError):
             host, pid = other.read_text().split()
-            if other.stat().st_uid == os.getuid() and host == _host() and not psutil.pid_exists(int(pid)):
+            gone = int(pid) == ending or not psutil.pid_exists(int(pid))
+            if other.stat().st_uid == os.getuid() and host == _host() and gone:
                 shutil.rmtree(other.parent)
-    with tempfile.TemporaryDirectory(prefix="ad2a-", dir=base, ignore_cleanup_errors=True) as folder:
-        Path(folder, "owner").write_text(f"{_host()} {os.getpid()}")
-        yield Path(folder)
 
 
 def _host() -> str:
@@ -94,9 +111,11 @@ def new_token(path: Path) -> Path:
 @contextlib.contextmanager
 def session(address: str | None = None, log: Path | None = None) -> Iterator[Path]:
     """Start Ray on this machine's loopback, or attach to the cluster at `address`. Yields a scratch folder."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # KubeRay sets it
     with (
         scratch_folder() as scratch,
-        private_ray(not address, None if address else new_token(scratch / "token")) as ray,
+        private_ray(None if address else new_token(scratch / "token")) as ray,
         _noise_to(log or scratch / "ray.log"),
     ):
         if ray.is_initialized():
@@ -109,7 +128,8 @@ def session(address: str | None = None, log: Path | None = None) -> Iterator[Pat
                 _attach(ray, address) if address else _start(ray, scratch)
             yield scratch
         finally:
-            _stop(ray)
+            with reaping(ray._private.worker._global_node):
+                ray.shutdown()
 
 
 QUIET: Mapping[str, Any] = {"log_to_driver": False, "configure_logging": False}
@@ -127,32 +147,45 @@ def _start(ray: Any, scratch: Path) -> None:
 
 
 def _attach(ray: Any, address: str) -> None:
-    if "://" in address:
+    with joining(ray, address):
+        if not ray._private.services.find_node_ids():  # Ray itself would wait a minute for one
+            raise InputError(
+                f"This machine is no node of the cluster at {address}. Run the command on its head, "
+                "or join it first with `ad2a node --join`."
+            )
+        ray.init(address=address, runtime_env={"env_vars": WORKERS}, **QUIET)
+
+
+@contextlib.contextmanager
+def joining(ray: Any, address: str) -> Iterator[None]:
+    """Check that a head answers at `address`, and word what goes wrong in joining it."""
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("://" in address or not host or not port.isdecimal() or int(port) > 65535):
         raise InputError(
-            f"--address takes the head's HOST:PORT, or auto, and not {address}. Run on a cluster node."
+            f"A cluster's address is its head's HOST:PORT, such as node1:6379, but got {address!r}."
         )
     try:
         if address != "auto":  # Ray itself would go on trying for minutes
-            host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, **QUIET)
+        yield
     except ray.exceptions.AuthenticationError:
         raise InputError(
-            f"The cluster at {address} needs its token. Name the token's file in RAY_AUTH_TOKEN_PATH."
+            f"The cluster at {address} needs its token, which is missing or wrong. "
+            "Name the token's file in RAY_AUTH_TOKEN_PATH, or for `ad2a node` in --token."
         ) from None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot join a Ray cluster at {address} (HOST:PORT of its head): {error}") from None
 
 
-def _stop(ray: Any) -> None:
-    """Shut down, and end what that leaves of this process's own Ray: workers that are busy in a step."""
-    node = ray._private.worker._global_node
+@contextlib.contextmanager
+def reaping(node: Any) -> Iterator[None]:
+    """End what a shutdown leaves of this process's own Ray: workers that are busy in a step."""
     started = [info.process.pid for infos in node.all_processes.values() for info in infos] if node else []
     own = []
     for pid in started:
         with contextlib.suppress(psutil.Error):
             own += psutil.Process(pid).children(recursive=True)
-    ray.shutdown()
+    yield
     for process in own:
         with contextlib.suppress(psutil.Error):
             process.kill()

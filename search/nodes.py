@@ -2,11 +2,10 @@
 
 import contextlib
 import math
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -16,6 +15,11 @@ from ad2a.training.stage import Recipe
 from search import probe
 
 MOST_PER_GPU = 4  # processes share a GPU by time slices, so more of them add only memory
+CUDA_WORKER = 2500 << 20  # host memory of a process that has loaded CUDA's libraries
+USABLE_MEMORY = 0.85  # the rest is for the driver, Ray and the page cache
+PATIENCE = 900  # seconds for a node to import torch from a busy file system, and to measure its GPU
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,42 @@ def alive() -> list[Node]:
     ]
 
 
-def _send(node: Node, function: Callable[..., Any], *arguments: Any, gpus: float = 0) -> Any:
+def _send(node: Node, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> Any:
     strategy = NodeAffinitySchedulingStrategy(node.id, soft=False)
-    return (
-        ray.remote(function)
-        .options(num_cpus=0, num_gpus=gpus, scheduling_strategy=strategy)
-        .remote(*arguments)
-    )
+    # CUDA gives its memory back only when the process ends, which max_calls=1 sees to.
+    task = ray.remote(num_cpus=0, num_gpus=gpus, max_calls=gpus, scheduling_strategy=strategy)(function)
+    return task.remote(*arguments)
+
+
+def _ask(
+    nodes: Sequence[Node],
+    function: Callable[..., Answer],
+    *arguments: Any,
+    gpus: int = 0,
+    patience: float | None = PATIENCE,
+) -> dict[Node, Answer]:
+    """Run a function on each node at once. A node that is lost meanwhile is left out."""
+    calls = {node: _send(node, function, *arguments, gpus=gpus) for node in nodes}
+    ray.wait(list(calls.values()), num_returns=len(calls), timeout=patience)
+    answers, problems = {}, {}
+    for node, call in calls.items():
+        try:
+            answers[node] = ray.get(call, timeout=1)
+        except ray.exceptions.GetTimeoutError:
+            problems[node] = f"gave no answer in {patience:g} s" + ". Do other jobs hold its GPUs?" * gpus
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None) or error
+            problems[node] = f"failed with {type(cause).__name__}: {str(cause).strip()[:300]}"
+    if problems and answers:
+        left = {node.id for node in alive()}
+        problems = {node: problem for node, problem in problems.items() if node.id in left}
+    _refuse("Some nodes cannot train:", {node: [problem] for node, problem in problems.items()})
+    return answers
+
+
+def _refuse(heading: str, problems: Mapping[Node, Sequence[str]]) -> None:
+    if lines := [f"{node.name} {problem}" for node, own in problems.items() for problem in own]:
+        raise InputError(listing(heading, lines))
 
 
 def check(nodes: Sequence[Node], paths: Sequence[Path], run: Path) -> None:
@@ -75,20 +108,17 @@ def check(nodes: Sequence[Node], paths: Sequence[Path], run: Path) -> None:
             from search import probe as theirs
 
             return theirs.version()
-        except (ImportError, AttributeError):
-            return "none"
+        except (ImportError, AttributeError) as error:
+            return f"none ({error})"
 
-    ours, problems = probe.version(), []
-    for node, theirs in zip(nodes, ray.get([_send(node, version) for node in nodes]), strict=True):
-        if theirs != ours:
-            problems.append(f"{node.name} lacks ad2a {ours}: it has {theirs}")
-    if not problems:
-        lacks = ray.get([_send(node, probe.lacking, paths, run) for node in nodes])
-        problems = [f"{node.name} {lack}" for node, own in zip(nodes, lacks, strict=True) for lack in own]
-    if problems:
-        raise InputError(
-            listing("Each node needs the same ad2a, and the run and the store at the same paths:", problems)
-        )
+    ours, heading = (
+        probe.version(),
+        "Each node needs the same ad2a, and the run and the store at the same paths:",
+    )
+    versions = _ask(nodes, version)
+    lacks = _ask([node for node in versions if versions[node] == ours], probe.lacking, paths, run)
+    others = {node: [f"lacks ad2a {ours}: it has {has}"] for node, has in versions.items() if has != ours}
+    _refuse(heading, others | lacks)
 
 
 def usable(networks: bool, gpus: float | None) -> list[Node]:
@@ -105,31 +135,45 @@ def allocate(
     gpus: float | None,
 ) -> Allocation:
     """`recipes` has each kind of network, and whether it adapts. `host_bytes` is a trial's need on a CPU."""
-    on_gpu = bool(recipes) and gpus != 0 and any(node.gpus >= 1 for node in nodes)
-    if not nodes or not any(map(Allocation(cpus or 1, (gpus or 0) if recipes else 0).on, nodes)):
+    if not recipes or (gpus is None and not any(node.gpus >= 1 for node in nodes)):
+        gpus = 0
+    least = Allocation(cpus or 1, 1 if gpus is None else gpus)
+    if not (nodes := [node for node in nodes if least.on(node)]):
         have = [f"{node.name} has {node.cpus:g} CPUs and {node.gpus:g} GPUs" for node in alive()]
-        raise InputError(listing(f"No node fits a trial with {cpus or 1} CPUs and {gpus or 0:g} GPUs:", have))
-    measured = recipes if on_gpu and gpus is None else ()
-    reports: list[probe.Report] = ray.get(
-        [_send(node, probe.survey, bool(recipes), measured, gpus=int(on_gpu)) for node in nodes]
-    )
-    if on_gpu and gpus is None:
+        heading = (
+            f"No node fits a trial with {least.cpus} CPUs and {least.gpus:g} GPUs. "
+            "Lower --cpus-per-trial or --gpus-per-trial, or add a node:"
+        )
+        raise InputError(listing(heading, have))
+    reports = _ask(nodes, probe.survey, bool(recipes), recipes if gpus is None else (), gpus=int(gpus != 0))
+    return divide(reports, host_bytes, cpus, gpus)
+
+
+def divide(
+    reports: Mapping[Node, probe.Report], host_bytes: int, cpus: int | None, gpus: float | None
+) -> Allocation:
+    """Choose what the user left open. `gpus` is 0 for a run on CPUs."""
+    need = host_bytes if gpus == 0 else CUDA_WORKER
+    room = {node: max(1, int(USABLE_MEMORY * report.memory) // need) for node, report in reports.items()}
+    if gpus is None:
         fits = [
-            min(r.trials_per_gpu, node.cpus // (cpus or 1) // node.gpus)
-            for node, r in zip(nodes, reports, strict=True)
+            min(report.trials_per_gpu, min(node.cpus // (cpus or 1), room[node]) // node.gpus)
+            for node, report in reports.items()
         ]
         gpus = math.floor(1e4 / max(1, min(MOST_PER_GPU, *fits))) / 1e4  # Ray counts in ten-thousandths
-    if cpus is None and not on_gpu:
-        # Where memory holds fewer trials than there are cores, each trial gets more cores.
-        room = [max(1, int(0.85 * report.memory) // host_bytes) for report in reports]
-        wanted = max(math.ceil(node.cpus / count) for node, count in zip(nodes, room, strict=True))
-        cpus = min(wanted, int(max(node.cpus for node in nodes)))
-    allocation = Allocation(cpus or 1, gpus or 0 if on_gpu else 0)
+    if cpus is None:
+        # Where memory holds fewer trials than there would be slots, each trial gets more cores.
+        crowded = [node for node in reports if Allocation(1, gpus).on(node) > room[node]]
+        cpus = max((int(node.cpus) // (room[node] + 1) + 1 for node in crowded), default=1)
+    allocation = Allocation(cpus, gpus)
+    used = {node: report for node, report in reports.items() if allocation.on(node)}
+    devices = {
+        report.device + " (torch finds no GPU)" * bool(gpus and not report.cuda) for report in used.values()
+    }
     return replace(
         allocation,
-        precision="bfloat16" if all(report.precision == "bfloat16" for report in reports) else "float32",
-        hardware=f"{sum(map(allocation.on, nodes))} slots on {len(nodes)} × "
-        + ", ".join(sorted({report.device for report in reports})),
+        precision="bfloat16" if all(r.precision == "bfloat16" for r in used.values()) else "float32",
+        hardware=f"{sum(map(allocation.on, used))} slots on {len(used)} × {', '.join(sorted(devices))}",
     )
 
 
@@ -138,13 +182,8 @@ def local_copies(nodes: Sequence[Node], volumes: Path, name: str) -> Iterator[Pa
     """Have each node read the store from shared storage once, onto its own disk, for as long as the run lasts."""
     copy = probe.LOCAL_DISK / name / volumes.name
     try:
-        ray.get([_send(node, probe.stage_in, volumes, copy) for node in nodes])
+        _refuse("Cannot copy the store:", _ask(nodes, probe.stage_in, volumes, copy, patience=None))
         yield copy
     finally:
-        with contextlib.suppress(Exception):  # the cluster may be gone
-            removals = [_send(node, _remove, copy.parent) for node in alive()]
-            ray.wait(removals, num_returns=len(removals), timeout=15)
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(Exception):  # nodes, or the whole cluster, may be gone
+            _ask(nodes, probe.stage_out, copy, patience=15)

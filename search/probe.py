@@ -1,5 +1,6 @@
 """What the driver asks of each node before training. These functions run on the node."""
 
+import contextlib
 import hashlib
 import os
 import platform
@@ -14,6 +15,7 @@ import ad2a
 from ad2a import machine
 from ad2a.files import atomic
 from ad2a.training.stage import Recipe
+from search import cluster
 
 LOCAL_DISK = Path("/tmp")  # the same path on every node, which $TMPDIR need not be
 
@@ -24,6 +26,7 @@ class Report:
     device: str
     precision: str = "float32"
     trials_per_gpu: int = 1
+    cuda: bool = False
 
 
 def version() -> str:
@@ -55,15 +58,26 @@ def survey(networks: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
     if device.type != "cuda":
         return Report(machine.memory(), processor, best_precision(device))
     fits = min((trials_per_gpu(recipe, adapts, device) for recipe, adapts in recipes), default=1)
-    return Report(machine.memory(), torch.cuda.get_device_name(device), best_precision(device), fits)
+    return Report(
+        machine.memory(), torch.cuda.get_device_name(device), best_precision(device), fits, cuda=True
+    )
 
 
-def stage_in(volumes: Path, copy: Path) -> None:
+def stage_in(volumes: Path, copy: Path) -> list[str]:
     """Copy the store to this node's disk, if it has room to spare. Otherwise trials map the shared file."""
-    copy.parent.mkdir(mode=0o700, exist_ok=True)
-    if copy.parent.stat().st_uid != os.getuid():
-        raise PermissionError(f"{copy.parent} belongs to another user")
-    with FileLock(copy.with_name("lock")):
-        if not copy.exists() and shutil.disk_usage(copy.parent).free > 2 * volumes.stat().st_size:
-            with atomic(copy) as scratch:
-                shutil.copyfile(volumes, scratch)
+    cluster.sweep(LOCAL_DISK)
+    with contextlib.suppress(OSError):  # a disk that is full or read-only
+        copy.parent.mkdir(mode=0o700, exist_ok=True)
+        if copy.parent.lstat().st_uid != os.getuid():
+            return [f"has {copy.parent}, which belongs to another user"]
+        with FileLock(copy.with_name("lock")):
+            # A worker's parent is its node's raylet. These are patients' scans, and must not outlast it.
+            cluster.claim(copy.parent, os.getppid())
+            if not copy.exists() and shutil.disk_usage(copy.parent).free > 2 * volumes.stat().st_size:
+                with atomic(copy) as scratch:
+                    shutil.copyfile(volumes, scratch)
+    return []
+
+
+def stage_out(copy: Path) -> None:
+    shutil.rmtree(copy.parent, ignore_errors=True)

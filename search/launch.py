@@ -1,0 +1,166 @@
+"""Starting one node, head or worker, of a private cluster."""
+
+import contextlib
+import ipaddress
+import os
+import shlex
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ad2a import machine
+from ad2a.errors import InputError
+from search import cluster, probe
+
+TURN = 0.1  # seconds between looks at signals and processes
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Spec:
+    token: Path
+    join: str | None = None  # the head's HOST:PORT; without it, this node is the head
+    host: str | None = None
+    port: int = 0  # with 0 the kernel picks one, as it does all of Ray's other ports, so none can collide
+    cpus: int | None = None
+    gpus: int | None = None
+
+
+def facing(peer: str) -> str:
+    """This machine's address on the network that leads to `peer`. No packet is sent."""
+    family, *_, address = socket.getaddrinfo(peer.strip("[]"), 9, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, socket.SOCK_DGRAM) as route:
+        route.connect(address)
+        return route.getsockname()[0]
+
+
+@contextlib.contextmanager
+def noted(*numbers: signal.Signals) -> Iterator[list[int]]:
+    """Collect signals, so that none cuts a start or a clean-up short. One that nohup ignores stays so."""
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        for number in numbers:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, lambda n, _: received.append(n)))
+        yield received
+
+
+@contextlib.contextmanager
+def started(spec: Spec) -> Iterator[Any]:
+    """Yields Ray's node. Meanwhile this process's children inherit the token."""
+    if spec.join and spec.port:
+        raise InputError("--port is the head's. A worker takes free ports, so leave it out with --join.")
+    host = _own_address(spec.host or socket.gethostname(), spec.port) if spec.host or not spec.join else None
+    with cluster.scratch_folder() as scratch:
+        # Each new worker reads the token, so the node keeps a copy and the shared file may go.
+        token = cluster.new_token(scratch / "token")
+        token.write_bytes(_secret(spec))
+        with cluster.private_ray(token) as ray:
+            # Workers inherit the working folder, and a user's search.py may lie in ours.
+            with (
+                contextlib.chdir(scratch),
+                cluster.joining(ray, spec.join) if spec.join else contextlib.nullcontext(),
+            ):
+                node = _start(ray, spec, host or facing(str(spec.join).rpartition(":")[0]), scratch)
+            try:
+                yield node
+            finally:
+                # The store's copy goes first, in case a scheduler's SIGKILL is on its way.
+                cluster.sweep(probe.LOCAL_DISK, ending=_raylet(node).pid)
+                with cluster.reaping(node):
+                    node.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
+
+
+def _own_address(host: str, port: int) -> str:
+    """Ray would take half a minute to fail on an address or a port that cannot be had."""
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        if ipaddress.ip_address(address[0]).is_unspecified:
+            raise OSError(0, "the other nodes need one address")
+        socket.create_server(address, family=family).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}. "
+            "Give one of this machine's addresses in --host, and a free --port."
+        ) from None
+    return str(address[0])
+
+
+def _secret(spec: Spec) -> bytes:
+    if not spec.token.exists():
+        if spec.join:
+            raise InputError(f"There is no token at {spec.token}. Name the head's file, or copy it here.")
+        cluster.new_token(spec.token)
+    secret = spec.token.read_bytes().strip()
+    if spec.token.stat().st_mode & 0o077:
+        raise InputError(f"Other users have access to {spec.token}. Delete it, or chmod 600 it.")
+    if not (16 <= len(secret) <= 4096 and secret.isascii() and secret.decode().isprintable()):
+        raise InputError(f"{spec.token} is no token, which is one line of 16 characters or more.")
+    return secret
+
+
+def _start(ray: Any, spec: Spec, host: str, scratch: Path) -> Any:
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if spec.gpus and visible is not None and spec.gpus > len([name for name in visible.split(",") if name]):
+        raise InputError(f"--gpus is {spec.gpus}, but CUDA_VISIBLE_DEVICES is {visible!r}.")
+    parameters = RayParams(
+        gcs_address=spec.join,
+        gcs_server_port=None if spec.join else spec.port,
+        node_ip_address=host,
+        num_cpus=machine.cpus() if spec.cpus is None else spec.cpus,
+        num_gpus=spec.gpus,
+        object_store_memory=cluster.OBJECT_STORE,
+        temp_dir=str(scratch),
+        include_dashboard=False,
+        include_log_monitor=False,
+        no_monitor=True,
+        # Workers started ahead lack a run's environment, so none would be used.
+        _system_config=None if spec.join else {"enable_worker_prestart": False},
+    )
+    return Node(parameters, head=not spec.join, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def _raylet(node: Any) -> Any:
+    return node.all_processes["raylet"][0].process
+
+
+def members(node: Any) -> int:
+    """How many nodes have joined, the head and those since lost included."""
+    return len(node.get_gcs_client().get_all_node_info())
+
+
+def serve(spec: Spec, tethered: bool = False) -> int:
+    """Run a node until it is told to stop, or loses its head. Returns the exit status."""
+    with noted(*STOPS) as received, started(spec) as node:
+        if tethered:  # srun answers SIGTERM with SIGKILL, so a job stops its workers by closing their input
+            threading.Thread(target=lambda: (os.read(0, 1), received.append(0)), daemon=True).start()
+        print(_greeting(spec, node), flush=True)
+        while not received:
+            if _raylet(node).poll() is not None:
+                print(f"Ray ended on {node.node_ip_address}. Was the head stopped?", file=sys.stderr)
+                return 1
+            time.sleep(TURN)
+    return 128 + received[0] if received[0] else 0
+
+
+def _greeting(spec: Spec, node: Any) -> str:
+    resources, token = node.get_resource_and_label_spec(), shlex.quote(str(spec.token.absolute()))
+    have = f"{resources.num_cpus} CPUs and {resources.num_gpus} GPUs"
+    if spec.join:
+        return f"{node.node_ip_address} joined {spec.join} with {have}."
+    alone = ipaddress.ip_address(node.node_ip_address).is_loopback
+    return (
+        f"Head at {node.gcs_address} with {have}."
+        + " Other machines cannot reach that address: see --host." * alone
+        + f"\nAdd a node:  ad2a node --join {node.gcs_address} --token {token}"
+        + f"\nRun a study: RAY_AUTH_TOKEN_PATH={token} ad2a search STUDY --address {node.gcs_address}"
+    )
