@@ -2,22 +2,15 @@
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
 import tomlkit
 
-from ad2a.data.cohort import load_cohort
-from ad2a.runs.continuation import begin, continued, describe_run
-from ad2a.runs.folder import RunFolder
-from ad2a.runs.records import Progress
-from ad2a.runs.results import Results
 from ad2a.study import Study
-from ad2a.trials.job import Site
-from ad2a.trials.plan import Planner
-from ad2a.trials.worker import perform
-from search.queue import Queue
+from benchmarks.serial import open_queue, serially
+
+__all__ = ["open_queue", "serially"]
 
 ROOT = Path(__file__).resolve().parents[1]
 CLI = [sys.executable, str(ROOT / "cli.py")]
@@ -61,28 +54,6 @@ def edited(manifest, out, change):
     changed = change(table)
     (table if changed is None else changed).to_csv(out, index=False)
     return out
-
-
-def open_queue(experiment, out, cohort=None):
-    folder = RunFolder(Path(out))
-    cohort = cohort or load_cohort(experiment.study, folder.path.parent)
-    info = continued(folder, describe_run(experiment.command, experiment.study, cohort), cohort)
-    begin(folder, info, cohort)
-    planner = Planner(experiment.study, cohort, "float32")
-    site = Site(folder.path, cohort.store and cohort.store.path, weights=cohort.imagenet)
-    return Queue(planner, folder, experiment.lanes(folder.journal), experiment.donor), site
-
-
-def serially(experiment, out, cohort=None, work=perform):
-    """The product's queue, workers' code and files, with a plain loop in the place of Ray."""
-    queue, site = open_queue(experiment, out, cohort)
-    while job := queue.next_job():
-        queue.finish(job, work(job, site))
-    empty = {"elapsed": 0, "planned": 0, "counts": {}, "running": 0, "slots": 1, "epochs": 0, "best": {}}
-    queue.folder.write_progress(
-        Progress(state="finished", host="", updated=time.time(), seconds_left=None, **empty)
-    )
-    return Results(out)
 
 
 def cli(*arguments, **options):

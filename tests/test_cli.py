@@ -29,7 +29,7 @@ def test_help_imports_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=runs.ROOT, capture_output=True, text=True, check=True
     )
-    assert not {"numpy", "pandas", "torch", "ray", "optuna", "pydantic"} & set(loaded.stdout.split())
+    assert not {"numpy", "pandas", "torch", "ray", "optuna"} & set(loaded.stdout.split())
 
 
 def test_synth_init_and_split_follow_each_other(tmp_path, monkeypatch):

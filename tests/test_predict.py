@@ -47,7 +47,8 @@ def test_an_exported_model_scores_alike_without_ray_or_pickle(results, tiny, tmp
     assert str(tiny.parent) not in (tmp_path / "m/model.json").read_text()
     guard = (
         "import sys, cli; sys.modules['ray'] = sys.modules['optuna'] = None; "
-        "sys.addaudithook(lambda event, a: event == 'pickle.find_class' and a[0].startswith(('torch', 'ad2a.runs')) and 1 / 0); cli.main()"
+        "sys.addaudithook(lambda event, a: event == 'pickle.find_class' "
+        "and a[0].startswith(('torch', 'ad2a.runs')) and 1 / 0); cli.main()"
     )
     command = [sys.executable, "-c", guard, "predict", tmp_path / "m", tiny, "--out", tmp_path / "p.csv"]
     subprocess.run(command, check=True, cwd=runs.ROOT)
@@ -69,7 +70,7 @@ def test_axis_order_changes_no_prediction_and_attention_lies_in_the_scans_own_sp
             nib.io_orientation(image.affine), nib.orientations.axcodes2ornt(codes)
         )
         nib.save(image.as_reoriented(turn), tmp_path / f"{codes}.nii.gz")
-    (tmp_path / "m.csv").write_text("path,subject\nRAS.nii.gz,a\nLIA.nii.gz,../b\nPSR.nii.gz,A\n")
+    (tmp_path / "m.csv").write_text("path,subject\nRAS.nii.gz,a\nLIA.nii.gz,../b\nPSR.nii.gz,b\n")
     table = predict(
         load_model(results.folder.path, Choice(variant="AD2A")),
         tmp_path / "m.csv",

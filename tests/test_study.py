@@ -30,7 +30,8 @@ def test_defaults_are_the_papers_and_paths_are_relative_to_the_file(load, tmp_pa
 
 
 def test_ordinary_spellings_give_the_same_study(load):
-    typed = 'manifest = "m.csv"\r\ntasks = " AD  VS. CN"\r\ntransfers = "A→B"\r\nvariants = ["adn", "ADN-T", "AD²A-S", "AD²A"]\r\n'
+    typed = 'manifest = "m.csv"\r\ntasks = " AD  VS. CN"\r\ntransfers = "A→B"\r\n'
+    typed += 'variants = ["adn", "ADN-T", "AD²A-S", "AD²A"]\r\n'
     assert load(typed, encoding="utf-8-sig") == load(LEAST)
 
 

@@ -175,7 +175,7 @@ def test_twenty_kills_lose_nothing(tiny, tmp_path, command):
 def test_a_full_disk_stops_the_run_and_a_time_limit_ends_it_with_a_report(tiny, tmp_path, undisturbed):
     study, disk = runs.study_file(tmp_path, tiny, **GRID, store=str(tmp_path / "store")), tmp_path / "disk"
     disk.mkdir()
-    script = 'd=$1; shift; mount -t tmpfs -o size=3m none "$d" && "$@"; status=$?; cp -r "$d/run" "$d/../run"; exit $status'
+    script = 'd=$1; shift; mount -t tmpfs -o size=3m none "$d" && "$@"; s=$?; cp -r "$d/run" "$d/.."; exit $s'
     command = [
         "unshare",
         "-m",

@@ -140,11 +140,13 @@ def _validation(study: Study, setting: Setting, scans: pd.DataFrame, rng: np.ran
 def _target_roles(study: Study, setting: Setting, target: pd.DataFrame) -> np.ndarray:
     roles = np.full(len(target), TEST)
     if share := study.labelled_share:
-        aside = shuffled_people(target, "labelled") < share
-        roles[aside] = TARGET_VAL
-        _require_classes(
-            setting, target[aside], "target_val", "Raise target.labelled, or label more target scans."
-        )
+        known = np.flatnonzero(target["person"].isin(target["person"][target["y"] >= 0]))
+        roles[known[shuffled_people(target.iloc[known], "labelled") < share]] = TARGET_VAL
+        mend = "Raise target.labelled, or label more target scans."
+        if not (roles == TARGET_VAL).any():
+            raise InputError(f"{setting}: no labelled target person is set aside. {mend}")
+        if study.uses_target_labels:
+            _require_classes(setting, target[roles == TARGET_VAL], "target_val", mend)
     if study.target.holdout:
         rest = np.flatnonzero(roles == TEST)
         roles[rest[shuffled_people(target.iloc[rest], "holdout") >= study.target.holdout]] = ADAPT

@@ -25,7 +25,7 @@ class Preview:
     path: Path
 
     def __rich__(self) -> RenderableType:
-        cohort = Table(*map(Text, self.cohort.columns), title="Cohort", title_justify="left", box=None)
+        cohort = Table(*self.cohort.columns, title="Cohort", title_justify="left", box=None)
         for row in self.cohort.fillna("").astype(str).itertuples(index=False):
             cohort.add_row(*map(Text, row))
         lines = [line for row in self.audit.to_dict("records") for line in _audit_lines(row)]

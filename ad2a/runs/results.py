@@ -229,7 +229,7 @@ class Results:
         chosen = [
             (selector, config)
             for selector in SELECTORS
-            if selector != "target_val_auc" or (self.study.target.labelled and not table["finetune"].any())
+            if selector != "target_val_auc" or (self.study.labelled_share and not table["finetune"].any())
             for (_, variant), config in self.choose(selector).items()
             if variant
         ]
@@ -252,6 +252,6 @@ class Results:
         return {
             "trained": trained,
             "sharing": int(table["epochs"].sum()) - trained,
-            "pruning": int((full - pruned["epochs"]).sum()),
+            "pruning": int(full.astype(int).sum() - pruned["epochs"].sum()),
             "seconds": float(table["seconds"].sum()),
         }
