@@ -83,7 +83,7 @@ def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -
     chosen = Counter(row["variant"] for row in best.values())
     name = chosen.most_common(1)[0][0]
     line.variant = " or ".join(chosen)
-    kinds = {words.values({p: row[p] for p in run.shown(row["variant"])}) for row in best.values()}
+    kinds = {words.values({p: row[p] for p in run.axes[row["variant"]]}) for row in best.values()}
     line.parameters = kinds.pop() if len(kinds) == len(chosen) == 1 else "chosen anew in each fold"
     # Each fold's own choice is scored, as one fold's test people helped to make another's.
     found = group.bench.measure([[(1, {fold: row["config"] for fold, row in best.items()})]])

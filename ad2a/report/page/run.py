@@ -7,6 +7,8 @@ import pandas as pd
 
 from ad2a.models.variants import PAPER, VARIANTS
 from ad2a.report.groups import Group, groups_of
+from ad2a.report.page.axes import Axis
+from ad2a.report.page.points import points
 from ad2a.report.summary import Summary
 from ad2a.runs.results import Results
 from ad2a.runs.status import SILENCE
@@ -48,12 +50,24 @@ class Run:
             for variant in self.study.variants
         }
 
-    def shown(self, variant: str) -> list[str]:
-        """The parameters that name one of the variant's configurations."""
-        own = VARIANTS[variant].parameters
-        return [
-            name for name in PARAMETERS if name in self.varied[variant] or (name in PAPER and name in own)
-        ]
+    @cached_property
+    def axes(self) -> dict[str, dict[str, Axis]]:
+        """For each variant, the parameters that name a configuration: α, β and all that vary."""
+        axes: dict[str, dict[str, Axis]] = {variant: {} for variant in self.study.variants}
+        for name, own in self.configurations.groupby("variant"):
+            variant = VARIANTS[name]
+            spaces = self.study.space(variant) if self.results.info.command == "search" else {}
+            axes[name] = {
+                parameter: Axis.of(parameter, own[parameter], spaces.get(parameter))
+                for parameter in PARAMETERS
+                if parameter in self.varied[name] or (parameter in PAPER and parameter in variant.parameters)
+            }
+        return axes
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        summary = self.numbered(self.summary.configurations)
+        return points(self.results, self.groups, self.configurations, summary)
 
     @cached_property
     def state(self) -> str:

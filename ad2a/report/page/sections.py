@@ -3,8 +3,18 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ad2a.report.page import words
+from ad2a.models.variants import PAPER, VARIANTS
+from ad2a.report.page import comparisons, words
+from ad2a.report.page.attention import attention
+from ad2a.report.page.features import features
+from ad2a.report.page.learning import learning
+from ad2a.report.page.methods import methods
+from ad2a.report.page.parameters import parameters
+from ad2a.report.page.predictions import predictions
 from ad2a.report.page.run import Run
+from ad2a.report.page.slices import slices
+from ad2a.report.page.surface import surface
+from ad2a.report.page.trials import compute, trials
 from ad2a.study import PARAMETERS
 
 
@@ -15,11 +25,51 @@ class Section(NamedTuple):
     data: Callable[[Run], Any]
 
 
-SECTIONS: list[Section] = []
+SECTIONS = [
+    Section("surface", "Surface", "How does the score depend on α and β?", surface),
+    Section("slices", "Slices", "What does each parameter do, with the others held?", slices),
+    Section("variants", "Variants", "Which parts of the model earn their place?", comparisons.variants),
+    Section(
+        "selectors", "Selectors", "What did it cost to choose without test labels?", comparisons.selectors
+    ),
+    Section("transfers", "Transfers", "Which source serves which target?", comparisons.transfers),
+    Section(
+        "splits", "Splits and leakage", "Did the model learn the class, or the people?", comparisons.splits
+    ),
+    Section("predictions", "Predictions", "Where are the selected models right and wrong?", predictions),
+    Section("learning", "Learning curves", "How did training go, and what was pruned?", learning),
+    Section("parameters", "Parameters", "Which parameters matter?", parameters),
+    Section("attention", "Attention", "Where does the network look?", attention),
+    Section("features", "Features", "Did adaptation bring source and target together?", features),
+    Section("compute", "Compute", "What did the run use, and what did it save?", compute),
+    Section("trials", "Trials", "What happened to each trial?", trials),
+    Section("methods", "Methods", "What was run, in words for a paper?", methods),
+]
 
 
 def shared(run: Run) -> dict[str, Any]:
     return {
         "running": run.state == "running",
+        "synthetic": run.results.info.synthetic,
+        "seeds": len(run.study.seeds),
+        "paper": PAPER,
         "parameters": {name: words.parameter(name) for name in PARAMETERS},
+        "groups": [
+            {
+                **group.key,
+                **{"number": number, "leaky": group.leaky, "recommends": run.recommends(group)},
+                **{"classes": group.classes, "folds": len(group.settings), "labelled": len(group.labelled)},
+            }
+            for number, group in enumerate(run.groups)
+        ],
+        "variants": {
+            name: {
+                "adapts": VARIANTS[name].adapts,
+                "varied": run.varied[name],
+                "axes": {parameter: axis.data() for parameter, axis in run.axes[name].items()},
+            }
+            for name in run.study.variants
+        },
+        "summary": run.numbered(run.summary.variants),
+        "points": run.points,
     }

@@ -1,0 +1,71 @@
+section("splits", ({ audit, leakage }, view) => {
+  const groups = where(RUN.groups, { task: view.group.task, transfer: view.group.transfer });
+  const across = (rows) => rows.filter((row) => groups.includes(RUN.groups[row.group]));
+  const schemeOf = (row) => splitName(RUN.groups[row.group]);
+  const audited = across(audit);
+  const held = audited[0].held_out_role;
+  const whole = (value) => short(Math.round(value));
+  const columns = [
+    ["Split", schemeOf],
+    ["Fold", (row) => (RUN.groups[row.group].folds > 1 ? row.fold : null)],
+    ...[["Train scans", "train"], ["Validation scans", "val"], ["Test scans", "test"]].map((own) => [...own, whole]),
+    ["Held-out scans whose person is in training", "seen_share", percent],
+    ["Accuracy of repeating their last label", "repeat_last_label", percent],
+    ["Held-out people whose label changed", "changed_people", short],
+    ["Identical images on both sides", "identical_images", short],
+    ["People dropped from the target", "dropped_people", short],
+  ];
+  const table = {
+    id: "splits-audit",
+    title: "Leakage audit",
+    whole: true,
+    table: { columns, rows: audited, tone: (row) => (RUN.groups[row.group].leaky ? "alarm" : "") },
+    rows: audited,
+    note: sentences(
+      `Means over seeds. Held out means the ${held === "val" ? "source’s validation scans: between domains, a leak shows there and not in the target" : "test scans"}.`,
+      "A person who is also in the source is dropped from the target.",
+      groups.length === 1 && "This run has one split scheme. List more under splits to see them side by side.",
+    ),
+  };
+  const variant = groups.length > 1 && view.variant(column(across(leakage), "variant"));
+  if (!variant) return [table];
+
+  const scores = where(across(RUN.summary), { variant }).filter((row) => known(row[view.metric]));
+  const labelled = scores.map((row) => ({ ...row, label: schemeOf(row), colour: RUN.groups[row.group].leaky ? BAD : ACCENT }));
+  const rows = where(across(leakage), { variant });
+  const bars = [
+    ["training", "train_acc", "#c9d0dc"],
+    ["held out", "held_out_acc", ACCENT],
+    ["held out, label changed", "changed_acc", "#e69f00"],
+    ["repeating the last label", "repeat_last_label", "#5d6679"],
+  ].filter(([, key]) => column(rows, key).some(known));
+  const traces = bars.map(([name, key, color]) => ({
+    type: "bar",
+    name,
+    x: rows.map((_, at) => at),
+    y: column(rows, key),
+    text: column(rows, key).map(percent),
+    textposition: "outside",
+    cliponaxis: false,
+    hoverinfo: "name+text",
+    marker: { color },
+  }));
+  const about = `${view.group.task}, ${arrow(view.group.transfer)}`;
+  return [
+    scores.length && {
+      id: "splits-scores",
+      title: `${variant}: target ${METRICS[view.metric]} by split`,
+      ...forest(labelled, view.metric, `target ${METRICS[view.metric]}`, {}),
+      ...{ span: 3, height: 280, whole: true, about, rows: scores },
+      note: "With 95% intervals. What a leaky split gains is leakage, not skill.",
+    },
+    {
+      id: "splits-accuracy",
+      title: `${variant}: accuracy on training and held-out scans`,
+      ...{ span: scores.length ? 3 : 6, height: 280, whole: true, about, rows },
+      plot: { traces, layout: { xaxis: named(rows.map(schemeOf)), yaxis: axis("accuracy", { range: [0, 1.08], tickformat: ".0%" }) } },
+      note: "A model that recognises people does badly on those whose label changed.",
+    },
+    table,
+  ];
+});

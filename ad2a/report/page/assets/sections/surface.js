@@ -1,0 +1,139 @@
+section("surface", ({ planes, lanes }, view) => {
+  const variant = view.variant(column(view.own(lanes), "variant"));
+  if (!variant) return [{ id: "surface-map", title: "Surface", empty: "No trial of this setting has a parameter to draw." }];
+  const fold = view.fold(where(view.points, { variant }));
+  const points = where(view.points, { variant, fold });
+  const [{ layers }] = where(view.own(lanes), { variant, fold });
+  const scales = planes[variant].map((name) => RUN.variants[variant].axes[name]);
+
+  const target = `target ${METRICS[view.metric]}`;
+  const offered = [
+    ["score", view.metric, target],
+    ["width", `${view.metric}_width`, "width of the 95% interval"],
+    ["source", "source_auc", "source validation AUC"],
+    ["early", "early_auc", `early target AUC, at epoch ${column(points, "early_epoch").find(known)}`],
+  ].filter(([, name]) => layers[name]);
+  const show = view.pick("show", "Show", offered.map(([key, , title]) => [key, title]));
+  const [, layerName, title] = offered.find(([key]) => key === show) ?? [null, null, target];
+  const layer = layers[layerName] ?? { measured: [], between: [] };
+  const [low, high] = [`${view.metric}_low`, `${view.metric}_high`];
+  const valueOf = (point) => (show !== "width" ? point[layerName] : known(point[low]) ? point[high] - point[low] : null);
+
+  const measured = points.filter((point) => known(valueOf(point)));
+  const [cmin, cmax] = measured.length ? atLeast(measured.map(valueOf), 0.05) : [0, 1];
+  const colorscale = { width: "Cividis", early: "Plasma" }[show] ?? "Viridis";
+  const coloraxis = { cmin, cmax, colorscale, colorbar: colourBar(title) };
+  const along = (at, values) => values.map((value) => (scales[at] ? placeOn(scales[at], value) : 0));
+  const placed = (rows) => Object.fromEntries(["x", "y"].map((key, at) => [key, along(at, column(rows, scales[at]?.name))]));
+  const nodes = { x: along(0, scales[0].nodes), y: along(1, scales[1]?.nodes ?? [0]) };
+  const tiled = scales.every((scale) => scale.listed);
+
+  const hover = (rows) => ({
+    hoverinfo: "text",
+    hovertext: rows.map((point) =>
+      lines(
+        parameterText(point),
+        point.state !== "complete" && `${point.state} at epoch ${point.epochs}: no final score`,
+        known(point[view.metric]) && `${target} ${interval(point, view.metric)}`,
+        show !== "score" && known(valueOf(point)) && `${title}: ${fixed(valueOf(point))}`,
+      ),
+    ),
+  });
+  const isPaper = (point) => scales.every(({ name }) => point[name] === RUN.paper[name]);
+  const marks = [
+    ["selected", view.group.recommends ? where(points, { selected: true }) : [], "circle-open", MARK, 1],
+    ["oracle (optimistic)", where(points, { oracle: true }), "diamond-open", "#d61fc5", 1.05],
+    ["paper’s values", points.filter(isPaper), "square-open", INK, 1.1],
+  ].filter(([, rows]) => rows.length);
+  const ended = [["pruned", "x-thin", SOFT], ["failed", "asterisk", BAD], ["unfinished", "circle-open", FAINT]]
+    .map(([name, symbol, color]) => [name, where(points, { state: name }).filter((point) => !known(valueOf(point))), symbol, color])
+    .filter(([, rows]) => rows.length);
+
+  function map() {
+    const heat = { type: "heatmap", ...nodes, coloraxis: "coloraxis", xgap: tiled ? 2 : 0, ygap: tiled ? 2 : 0, hoverongaps: false };
+    const crowd = points.length > 300 ? 0.5 : 1;
+    const dot = { size: 12 * crowd, color: measured.map(valueOf), coloraxis: "coloraxis", line: { color: "#fff", width: crowd } };
+    const numbers = { texttemplate: "%{z:.2f}", textfont: { size: 10.5 } };
+    const traces = [
+      { ...heat, name: "interpolated", z: layer.between, opacity: 0.3, hovertemplate: "about %{z:.2f}, interpolated<extra></extra>" },
+      { ...heat, name: "tiles", z: layer.measured, hoverinfo: "skip", ...(tiled && numbers) },
+      { name: "measured", ...placed(measured), customdata: measured.map(valueOf), ...hover(measured), showlegend: !tiled, mode: "markers", marker: { ...dot, opacity: tiled ? 0 : 1 } },
+      ...ended.map(([name, rows, symbol, color]) => ({ name, ...placed(rows), ...hover(rows), mode: "markers", marker: { symbol, color, size: 7 * crowd, line: { color, width: 1.3 * crowd } } })),
+      ...marks.map(([name, rows, symbol, color, size]) => ({ name, ...placed(rows), hoverinfo: "skip", mode: "markers", cliponaxis: false, marker: { symbol, color, size: size * (tiled ? 31 : 18), line: { width: 2 } } })),
+    ];
+    const padded = (places) => {
+      const [first, last] = [places[1] - places[0] || 1, places.at(-1) - places.at(-2) || 1];
+      return { showgrid: false, range: [places[0] - first / 2, places.at(-1) + last / 2] };
+    };
+    const layout = {
+      coloraxis,
+      showlegend: true,
+      plot_bgcolor: "#fafbfc",
+      xaxis: scaleAxis(scales[0], padded(nodes.x)),
+      yaxis: scales[1] ? scaleAxis(scales[1], padded(nodes.y)) : { visible: false, range: [-0.5, 0.5] },
+      shapes: scales.flatMap((scale, at) => zeroBreak(scale, "xy"[at])),
+    };
+    return { traces, layout };
+  }
+
+  function solid() {
+    const bars = show === "score" && view.pick("bars", "3D intervals", ["hide", "show"]) === "show";
+    const [least, most] = extent([cmin, cmax, ...(bars ? measured.flatMap((point) => [point[low], point[high]]) : [])]);
+    const floor = least - 0.25 * (most - least);
+    const z = layer.between.map((row, i) => row.map((value, j) => layer.measured[i][j] ?? value));
+    const dots = (name, rows, marker, height = valueOf) => ({ type: "scatter3d", mode: "markers", name, ...placed(rows), z: rows.map(height), ...hover(rows), marker });
+    const traces = [
+      { type: "surface", name: "interpolated", ...nodes, z, coloraxis: "coloraxis", opacity: 0.8, hoverinfo: "skip", lighting: { ambient: 0.9, diffuse: 0.3, specular: 0 } },
+      { ...dots("measured", measured, { size: measured.length > 300 ? 2 : 3.5, color: INK }), ...(bars && { error_z: errorBars(measured, view.metric, SOFT) }) },
+      ...ended.map(([name, rows, , color]) => dots(`${name} (on the floor)`, rows, { size: 2, symbol: "x", color }, () => floor)),
+      ...marks.map(([name, rows, symbol, color, size]) => dots(name, rows.filter((point) => known(valueOf(point))), { size: 9 * size, symbol, color, line: { width: 3, color } })),
+    ];
+    const wall = { gridcolor: "#dde1e8", zeroline: false, showspikes: false, tickfont: { size: 10 } };
+    const side = (scale) => ({ ...wall, title: { text: RUN.parameters[scale.name] }, tickvals: scale.ticks, ticktext: scale.labels });
+    const eye = state.eye?.split(",").map(Number) ?? [-1.3, -1.55, 0.85];
+    const scene = {
+      xaxis: side(scales[0]),
+      yaxis: side(scales[1]),
+      zaxis: { ...wall, title: { text: { width: "interval width", early: "early AUC", source: "source AUC" }[show] ?? title }, range: [floor - 0.002, most + 0.005] },
+      aspectratio: { x: 1.05, y: 1.05, z: 0.7 },
+      camera: { eye: { x: eye[0], y: eye[1], z: eye[2] }, center: { x: 0, y: 0, z: -0.18 } },
+    };
+    return { traces, layout: { scene, showlegend: true, coloraxis: { ...coloraxis, showscale: false }, margin: { l: 0, r: 0, t: 8, b: 0 } } };
+  }
+
+  const [selected, oracle] = ["selected", "oracle"].map((name) => points.find((point) => point[name] && known(point.auc)));
+  const tested = points.filter((point) => known(point.differs));
+  const control = where(view.own(RUN.summary), { variant })[0].control;
+  const others = RUN.variants[variant].varied.filter((name) => !planes[variant].includes(name));
+  const halves = points.filter((point) => known(point[low])).map((point) => (point[high] - point[low]) / 2);
+  const rows = points.map((point) => only(point, ["fold", "variant", "config", "state", "selected", "oracle", ...Object.keys(RUN.variants[variant].axes), "source_auc", ...bounded(view.metric), "early_epoch", "early_auc"]));
+  const has3d = scales.length > 1 && measured.length > 0;
+  const common = { span: has3d ? 3 : 6, height: scales[1] ? 430 : 170, rows, warning: show === "early" && "These scores are from early in training. None is a final one." };
+  return [
+    {
+      ...common,
+      id: "surface-map",
+      title: `${variant}: ${title}`,
+      plot: map(),
+      note: sentences(
+        tiled ? "Solid tiles are measured." : "Dots are measured.",
+        "Pale ones are interpolated, and blank ones are far from any score.",
+        others.length && tiled && `A tile is the mean over ${others.map((name) => RUN.parameters[name]).join(", ")}.`,
+        selected && oracle && view.group.recommends && fold !== ALL_FOLDS && `The selected point is ${fixed(oracle.auc - selected.auc)} AUC below the oracle’s.`,
+        !layers[view.metric] && view.lacking,
+      ),
+    },
+    has3d && {
+      ...common,
+      id: "surface-3d",
+      title: "The same in 3D",
+      plot: solid(),
+      onRelayout: (change) => change["scene.camera"] && remember({ eye: Object.values(change["scene.camera"].eye).map((value) => value.toFixed(2)) + "" }),
+      note: sentences(
+        "Drag to turn it.",
+        halves.length && `A point’s 95% interval is about ±${fixed(mean(halves), 2)}, so smaller bumps may be noise.`,
+        control && tested.length && RUN.seeds > 1 && `${where(tested, { differs: 1 }).length} of ${tested.length} complete points can be told from ${control} in AUC.`,
+      ),
+    },
+  ];
+});

@@ -1,0 +1,35 @@
+"""The summary's own tables, for the sections that set variants, transfers, splits and selectors side by side."""
+
+from typing import Any
+
+import pandas as pd
+
+from ad2a.data.settings import POOLED, sides_of
+from ad2a.report.page import words
+from ad2a.report.page.points import LANE
+from ad2a.report.page.run import Run
+
+
+def variants(run: Run) -> dict[str, pd.DataFrame]:
+    return {"pairs": run.numbered(run.summary.pairs), "effects": run.numbered(run.summary.effects)}
+
+
+def transfers(run: Run) -> list[list[str]]:
+    """Each group's source and target."""
+    return [[" + ".join(side) or POOLED for side in sides_of(group.key["transfer"])] for group in run.groups]
+
+
+def splits(run: Run) -> dict[str, pd.DataFrame]:
+    return {"audit": run.numbered(run.results.audit), "leakage": run.numbered(run.summary.leakage)}
+
+
+def selectors(run: Run) -> dict[str, Any]:
+    """Each selector's pick in each lane that had a choice, beside the mean of a pick at random."""
+    complete = run.configurations[run.configurations["state"] == "complete"]
+    lanes = complete.groupby(LANE)["target_auc"].agg(candidates="size", target_auc="mean", oracle="max")
+    lanes = lanes[lanes["candidates"] > 1]
+    picks = run.numbered(run.results.picks).join(lanes[["candidates"]], on=LANE, how="inner")
+    random = lanes.assign(selector="random", regret=lanes["oracle"] - lanes["target_auc"]).reset_index()
+    picks = pd.concat([picks, random.drop(columns="oracle")], ignore_index=True)
+    names = {name: words.selector(name) for name in picks["selector"].unique()}
+    return {"picks": picks, "names": names | {"random": "a pick at random"}, "used": run.study.search.select}

@@ -1,0 +1,34 @@
+"""One parameter at a time, with the others held: the paper's Fig. 3."""
+
+from typing import Any
+
+from ad2a.report.page import words
+from ad2a.report.page.points import LANE
+from ad2a.report.page.run import Run
+
+MOST_LINES = 8
+
+
+def slices(run: Run) -> list[dict[str, Any]]:
+    """Lines through complete points that differ in one parameter alone, the longest of a lane first."""
+    lines = []
+    for lane, points in run.points[run.points["state"] == "complete"].groupby(LANE):
+        varied = run.varied[lane[-1]]
+        for name in varied:
+            others = [other for other in varied if other != name]
+            rows = points.iloc[run.axes[lane[-1]][name].place(points[name]).argsort()]
+            held: dict[tuple[float, ...], list[int]] = {}
+            for row, values in zip(rows.index.tolist(), rows[others].to_numpy().tolist(), strict=True):
+                held.setdefault(tuple(values), []).append(row)
+            longest = sorted(held, key=lambda values: (-len(held[values]), values))[:MOST_LINES]
+            lines += [
+                {
+                    **dict(zip(LANE, lane, strict=True)),
+                    "parameter": name,
+                    "held": words.values(dict(zip(others, values, strict=True))),
+                    "points": held[values],
+                }
+                for values in longest
+                if len(held[values]) > 1
+            ]
+    return lines

@@ -1,0 +1,69 @@
+"""Scores over two parameters, as a rule α and β: measured at some nodes, interpolated near them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ad2a.evaluation.metrics import METRICS
+from ad2a.models.variants import PAPER
+from ad2a.report.page.axes import Axis
+from ad2a.report.page.encode import rounded
+from ad2a.report.page.points import LANE
+from ad2a.report.page.run import Run
+
+REACH = 0.25  # of an axis's length: nothing is drawn further from a measured point
+
+
+def surface(run: Run) -> dict[str, Any]:
+    planes = {variant: names for variant in run.study.variants if (names := _plane(run, variant))}
+    lanes = [
+        {**dict(zip(LANE, lane, strict=True)), "layers": _layers(run, own, planes[lane[-1]], lane[-1])}
+        for lane, own in run.points.groupby(LANE)
+        if lane[-1] in planes
+    ]
+    return {"planes": planes, "lanes": lanes}
+
+
+def _plane(run: Run, variant: str) -> list[str]:
+    """The one or two parameters to draw: α and β, unless only others vary."""
+    varied, shown = run.varied[variant], list(run.axes[variant])
+    return (varied if varied and not PAPER.keys() & varied else shown)[:2]
+
+
+def _layers(run: Run, points: pd.DataFrame, names: list[str], variant: str) -> dict[str, Any]:
+    layers = {name: points[name].to_numpy() for name in (*METRICS, "source_auc", "early_auc")}
+    layers |= {
+        f"{name}_width": (points[f"{name}_high"] - points[f"{name}_low"]).to_numpy() for name in METRICS
+    }
+    axes = [run.axes[variant][name] for name in names]
+    # Between the two arms of an L there is nothing to interpolate from.
+    arms = run.results.info.command == "ablate" and run.study.ablate.points == "axes"
+    distances = node_distances(axes, points[names].to_numpy())
+    found = {}
+    for name, values in layers.items():
+        if (known := ~np.isnan(values)).any():
+            measured, between = interpolate(distances[..., known], values[known], 0 if arms else REACH)
+            if not all(axis.listed for axis in axes):  # a point is then a dot, and fills no tile
+                measured, between = measured * np.nan, np.fmax(measured, between)
+            found[name] = {"measured": rounded(measured), "between": rounded(between, 3)}
+    return found
+
+
+def node_distances(axes: list[Axis], points: np.ndarray) -> np.ndarray:
+    """[node of the second axis, node of the first, point], where each axis has length 1."""
+    gaps = [
+        axis.share(axis.nodes)[:, None] - axis.share(own) for axis, own in zip(axes, points.T, strict=True)
+    ]
+    return np.hypot(gaps[0][None], gaps[1][:, None] if len(gaps) > 1 else 0)
+
+
+def interpolate(distances: np.ndarray, values: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the points on each node, and for the other nodes an inverse-distance mean. NaN elsewhere."""
+    nearest = distances.min(-1)
+    on_point = nearest < 1e-9
+    squares = np.maximum(distances, 1e-9) ** 2
+    weights = 1 / (squares * squares)
+    means = weights @ values / weights.sum(-1)
+    near = ~on_point & (nearest <= reach) & (len(values) > 1)
+    return np.where(on_point, means, np.nan), np.where(near, means, np.nan)
