@@ -174,10 +174,13 @@ class Clinica:
         self.bids, self.caps = Path(folder, "bids"), Path(folder, "caps")
         self.participants = []
 
-    def person(self, name, diagnoses, study="ADNI1"):
+    def person(self, name, diagnoses, study="ADNI1", rolls_over=None):
         self.participants.append({"participant_id": name, "original_study": study, "sex": "F", "age_bl": 70})
         write_rows(self.bids / "participants.tsv", self.participants, delimiter="\t")
         sessions = [{"session_id": f"ses-M{m:02}", "diagnosis": d or "n/a"} for m, d in diagnoses.items()]
+        for month, session in zip(diagnoses, sessions, strict=True):
+            if rolls_over:
+                session["original_study"] = "ADNI2" if month >= rolls_over else study
         write_rows(self.bids / name / f"{name}_sessions.tsv", sessions, delimiter="\t")
 
     def image(self, name, month, run="", tesla=None):

@@ -199,11 +199,15 @@ def test_clinica_folders(tmp_path, run, kind):
     clinica.image("sub-AIBL12", 0, "_run-2")
     clinica.person("sub-ADNI900S4001", {0: "AD"}, study="ADNI2")
     clinica.image("sub-ADNI900S4001", 0)
+    clinica.person("sub-ADNI900S0021", {0: "CN", 60: "CN"}, rolls_over=60)
+    clinica.image("sub-ADNI900S0021", 0)
+    clinica.image("sub-ADNI900S0021", 60)
 
     result = run("bids", clinica.bids) if kind == "bids" else run("caps", clinica.caps, [clinica.bids])
 
     assert labels(result, ptid) == LABELS
     assert of(result, ptid(12)).age.tolist() == [70, 71.5, 73]
+    assert of(result, ptid(21)).visit.tolist() == ["ses-M000"]
     assert of(result, ptid(4001)).domain.tolist() == ["ADNI-2"]
     ((domain, label, path),) = of(result, "AIBL12")[["domain", "label", "path"]].to_numpy()
     assert (domain, label) == ("AIBL", "CN")
@@ -213,7 +217,7 @@ def test_clinica_folders(tmp_path, run, kind):
         assert "run-2_segm-graymatter" in of(result, "AIBL12").grey_matter.iloc[0]
 
 
-def test_a_rollover_in_bids_is_caught_by_its_field_strength(tmp_path, run):
+def test_a_sidecar_tells_the_field_strength(tmp_path, run):
     clinica = Clinica(tmp_path)
     clinica.person("sub-ADNI900S0021", {0: "CN", 60: "CN"})
     clinica.image("sub-ADNI900S0021", 0, tesla=1.5)

@@ -1,9 +1,14 @@
 import shutil
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from ad2a.data.manifest import read_manifest
@@ -126,6 +131,28 @@ def test_the_input_manifest_is_never_overwritten(tmp_path):
 def test_all_heads_on_two_workers(shared, tmp_path):
     preprocess([shared / "data/heads/manifest.csv"], tmp_path, workers=2)
     assert check_accuracy(tmp_path, shared / "data/heads") == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_the_workers(shared, tmp_path, number):
+    command = [
+        sys.executable,
+        "-m",
+        "cli",
+        "preprocess",
+        shared / "data/heads/manifest.csv",
+        "--out",
+        tmp_path,
+    ]
+    process = psutil.Popen([*command, "--workers", "2"], stderr=subprocess.PIPE, text=True)
+    while not (tmp_path / "masks").exists() and process.poll() is None:
+        time.sleep(0.1)
+    workers = process.children()
+    process.send_signal(number)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 128 + number
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, 5)[1])
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ def _written_with(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 _STYLES = {".": _written_with(".", ","), ",": _written_with(",", ".")}
+_COMMON = re.compile(r"-?\d{1,99}\.(\d\d?|\d{4,})", re.ASCII)  # most cells of a feature table: a short cut
 
 
 def read_numbers(table: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, list[tuple[int, str]]]:
@@ -48,6 +49,8 @@ def read_numbers(table: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, l
 
 def _readings(text: str) -> dict[str, float]:
     """The value of `text` under each decimal mark that it could be written with."""
+    if _COMMON.fullmatch(text):
+        return {".": float(text)}
     found = {}
     for mark, style in _STYLES.items():
         if style.fullmatch(text):

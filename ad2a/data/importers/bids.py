@@ -37,7 +37,7 @@ _COLUMNS = {
     "session_id": ("session_id", "session"),
     "diagnosis": ("diagnosis", "label", "dx", "group"),
     "diagnosis_bl": ("diagnosis_bl", "diagnosis_sc"),
-    "domain": ("domain", "original_study"),
+    "domain": ("domain", "colprot", "original_study"),
     "site": ("site",),
     "sex": ("sex", "gender"),
     "date": ("acq_time", "examination_date"),
@@ -173,6 +173,8 @@ def _scan(path: Path, sessions: dict[str, Facts], dataset: str) -> Scan:
         "AIBL" if participant.startswith("sub-AIBL") else "ADNI" if participant.startswith("sub-ADNI") else ""
     )
     scan.domain = phase_name(facts.get("domain", "")) or named or scan.site or dataset
+    enrolled = phase_name((sessions.get("m0", {}) | person).get("domain", ""))
+    scan.first_domain = enrolled if enrolled.startswith("ADNI-") else ""
     scan.sex = SEXES.get(facts.get("sex", "").lower(), "")
     scan.age = own.get("age") or (person.get("age") and round(person["age"] + (month or 0) / 12, 1))
     scan.mmse, scan.education = (own if month else facts).get("mmse"), facts.get("education")

@@ -1,7 +1,11 @@
 """Raw T1 scans to template space, with quality control. Only the workers import the heavy libraries."""
 
 import re
-from collections.abc import Sequence
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -117,6 +121,20 @@ def _check(
         )
 
 
+@contextmanager
+def _sigterm_as_exit() -> Iterator[None]:
+    """An exception lets the pool end its workers; the signal's default action would leave them running."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@_sigterm_as_exit()
 def _run(jobs: Sequence[Job], workers: int) -> None:
     from concurrent.futures.process import BrokenProcessPool
 
@@ -127,7 +145,7 @@ def _run(jobs: Sequence[Job], workers: int) -> None:
     pool = Parallel(min(workers, len(jobs)), batch_size=1, return_as="generator_unordered")
     try:
         finished = pool(delayed(_process)(job) for job in jobs)
-        for _ in track(finished, f"Preprocessing {len(jobs)} scans", len(jobs), console=Console(stderr=True)):
+        for _ in track(finished, "Preprocessing", len(jobs), console=Console(stderr=True)):
             pass
     except BrokenProcessPool:
         raise InputError(

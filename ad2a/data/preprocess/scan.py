@@ -72,7 +72,9 @@ def _process(job: Job, outcome: Outcome) -> None:
     outcome.dice = dice(found, expected)
     outcome.score = float(np.nan_to_num(np.corrcoef(moved.data[expected], reference.data[expected])[0, 1]))
     cuts = [(44, 0), (57, 1), (42, 2)]  # (index, axis) of x = −10, y = −20 (the hippocampus) and z = 12 mm
-    outcome.picture = _jpeg(panels + [_panel(moved.data.take(*cut), expected.take(*cut)) for cut in cuts])
+    outcome.picture = _jpeg(
+        panels + [_panel(*(np.moveaxis(a, axis, 0)[i] for a in (moved.data, expected))) for i, axis in cuts]
+    )
 
     grid = template(job.resolution).grid
     grey = steps.grey_matter(brain, mask, normalised.to_scan)
