@@ -76,6 +76,14 @@ def test_where_only_seeds_vary_the_test_is_students():
     )
 
 
+def test_a_perfect_ranking_of_six_people_proves_nothing():
+    labels = np.repeat([0, 1], 3)
+    made = {"perfect": np.eye(2)[[labels] * 3], "constant": np.full((3, 6, 2), 0.5)}
+    bench = Bench({0: Fold(labels, np.arange(6))}, 3, lambda name: (made[name], metrics.predict(made[name])))
+    p = bench.measure([difference({0: "perfect"}, {0: "constant"})]).p_value()[0, AUC]
+    assert p == pytest.approx(stats.mannwhitneyu([4, 5, 6], [1, 2, 3]).pvalue)
+
+
 def test_holm():
     found = holm([0.04, np.nan, 0.01, 0.03, 0.005, 0.9])
     np.testing.assert_allclose(found, [0.09, np.nan, 0.04, 0.09, 0.025, 0.9])

@@ -174,7 +174,9 @@ class Uncertainty:
             middle = (low + high) / 2
             clear = np.abs(self.value) > self.margin(10**middle) + 1e-12
             low, high = np.where(clear, low, middle), np.where(clear, middle, high)
-        return np.where(np.isnan(self.people_variance), np.nan, 10**high)
+        # A perfect ranking of a few people has no variance, and can still be luck.
+        luck = np.minimum(2 / special.comb(2 * self.people, self.people), 1) * (self.people_variance < 1e-20)
+        return np.where(np.isnan(self.people_variance), np.nan, np.maximum(10**high, luck))
 
 
 def holm(p: np.ndarray) -> np.ndarray:

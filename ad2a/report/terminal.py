@@ -72,8 +72,10 @@ def _comparisons(part: Summary) -> Iterator[RenderableType]:
         yield _table(["paired", "AUC difference", "  p (Holm)", ""], rows)
     if differing := sum(row["differs"] for row in tested):
         yield Text(f"Pairs of variants that differ in AUC: {differing} of {len(tested)}.")
-    elif tested:
+    elif tested and part.variants["seed_noise_measured"].all():
         yield Text("No two variants can be told apart: their order here may be noise.", "bold")
+    elif tested:
+        yield Text("With one seed no two variants can be told apart, whatever p says. Add seeds.", "bold")
 
 
 def _curves(part: Summary) -> Iterator[RenderableType]:
