@@ -108,7 +108,13 @@ def _from_atlas(study: Study, scans: pd.DataFrame, root: Path) -> np.ndarray:
     from ad2a.data.atlas import roi_features
 
     assert study.atlas
-    paths = [Path(path) for path in scans.get("grey_matter", scans["path"])]
+    maps = scans.get("grey_matter", scans["path"])
+    if (maps == "").any():
+        heading = (
+            "The ROI baselines read `grey_matter`, which is empty in these rows. Fill it, or drop the column:"
+        )
+        raise InputError(listing(heading, list(scans["origin"][maps == ""])))
+    paths = [Path(path) for path in maps]
     cached = (
         root / f"regions-{digest(list(map(str, paths)), str(study.atlas), stamp([*paths, study.atlas]))}.npy"
     )

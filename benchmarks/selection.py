@@ -1,0 +1,128 @@
+"""Regret of each selector, and the cost and gain of each pruner, from full grids on eight shifts.
+
+python -m benchmarks.selection train FOLDER BRAINS_MANIFEST [SHIFT]...
+python -m benchmarks.selection compare FOLDER
+"""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated
+
+import numpy as np
+import optuna
+import pandas as pd
+import typer
+from optuna.storages import InMemoryStorage
+
+from ablations.grid import ablation
+from ad2a.evaluation.selectors import OBJECTIVES, SELECTORS, ranking
+from ad2a.models.variants import VARIANTS
+from ad2a.runs.results import Results
+from ad2a.study import Study
+from benchmarks.serial import serially
+from benchmarks.shifts import SHIFTS
+from search.studies import SampledLane
+
+app = typer.Typer(add_completion=False)
+STUDY = {
+    "variants": ["ADN-T", "AD2A"],
+    "model": {"channels": [8, 16, 32]},
+    "train": {"epochs": 20, "pretrain_epochs": 6, "learning_rate": 5e-4, "score_every": 1},
+    "search": {"alpha": [0, 0.1, 0.5, 1], "beta": [0, 0.02, 0.1, 1]},
+}
+LABEL_FREE = [name for name in SELECTORS if name != "target_val_auc"]
+PRUNING = [("halving", 1), ("halving", 2), ("halving", 3), ("hyperband", 1), ("median", 1)]
+ORDERS = 10  # in which a grid's points arrive, the paper's always first
+
+
+@app.command()
+def train(folder: Path, brains: Path, names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """One core for each call. Name different shifts in calls side by side to use more."""
+    for name in names or SHIFTS:
+        shift, manifest = SHIFTS[name], folder / "cohorts" / name / "manifest.csv"
+        if not manifest.exists():
+            shift.build(manifest.parent, brains)
+        keys = STUDY | {"manifest": manifest, "tasks": [shift.task], "transfers": [shift.transfer]}
+        serially(ablation(Study.model_validate(keys)), folder / name)
+        print(name, flush=True)
+
+
+class Grid:
+    def __init__(self, path: Path) -> None:
+        self.results = Results(path)
+        table = self.results.configurations.set_index("config")
+        self.auc = table.query("variant == 'AD2A'")["target_auc"]
+        self.source_only = table.query("variant == 'ADN-T'")["target_auc"].item()
+        self.fixed = table.query("alpha == 0.5 and beta == 0.1").index.item()
+        (self.candidates,) = self.results.candidates.values()
+
+    def regret(self, selector: str, configs: list[str]) -> float:
+        chosen = configs[ranking(selector, [self.candidates[config] for config in configs])[0]]
+        return self.auc.max() - self.auc[chosen]
+
+    def replay(self, pruner: str, first_rung: int, objective: str, seed: int) -> tuple[list[str], float]:
+        """The configurations that the product's own lane lets finish, and its saving in adaptation epochs."""
+        study = self.results.study
+        keys = {"pruner": pruner, "first_rung": first_rung, "sampler": "grid", "seed": seed}
+        study = study.model_copy(update={"search": study.search.model_copy(update=keys)})
+        lane = SampledLane(study, study.all_settings()[0], VARIANTS["AD2A"], len(self.auc), InMemoryStorage())
+        complete, epochs, last = [], 0, study.train.epochs
+        for configuration in iter(lane.propose, None):
+            seeds = [self.results.scores[f"{configuration.key}-{seed}"].scores for seed in study.seeds]
+            values = {
+                epoch: fmean(OBJECTIVES[objective](own[epoch]) for own in seeds)
+                for epoch in (*lane.rungs, last)
+            }
+            end = next((rung for rung in lane.rungs if lane.prunes(configuration, rung, values[rung])), last)
+            lane.close(configuration, "complete" if end == last else "pruned", values[last])
+            complete += [configuration.key] * (end == last)
+            epochs += end - lane.offset
+        return complete, len(self.auc) * (last - lane.offset) / epochs
+
+
+def _selector_rows(grid: Grid) -> dict[str, float]:
+    best = grid.auc.max()
+    return {
+        "(oracle's AUC)": best,
+        "(no adaptation)": best - grid.source_only,
+        "(random pick)": best - grid.auc.mean(),
+        "(fixed 0.5, 0.1)": best - grid.auc[grid.fixed],
+        **{selector: grid.regret(selector, list(grid.auc.index)) for selector in LABEL_FREE},
+    }
+
+
+def _pruner_rows(grids: dict[str, Grid], selector: str) -> Iterator[dict[str, object]]:
+    objectives = [name for name in OBJECTIVES if name in LABEL_FREE]
+    for (name, grid), (pruner, rung), objective in itertools.product(grids.items(), PRUNING, objectives):
+        replays = [grid.replay(pruner, rung, objective, seed) for seed in range(ORDERS)]
+        regret = np.mean([grid.regret(selector, complete) for complete, _ in replays])
+        yield {
+            "half": SHIFTS[name].half,
+            "pruner": f"{pruner} from {rung}",
+            "objective": objective,
+            "saving": np.mean([saving for _, saving in replays]),
+            "added regret": regret - grid.regret(selector, list(grid.auc.index)),
+        }
+
+
+@app.command()
+def compare(folder: Path, selector: str = Study.model_fields["search"].default.select) -> None:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    grids = {name: Grid(folder / name) for name in SHIFTS if (folder / name / "progress.json").exists()}
+    regrets = pd.DataFrame({name: _selector_rows(grid) for name, grid in grids.items()})
+    halves = regrets.T.groupby(lambda name: SHIFTS[name].half).mean().T
+    print("Regret in target AUC\n", regrets.join(halves).round(3).to_string())
+    print("\nStandard error of a configuration's mean over seeds, after removing each seed's mean:")
+    for name, grid in grids.items():
+        table = grid.results.trials.query("variant == 'AD2A'").pivot(
+            index="config", columns="seed", values="target_auc"
+        )
+        print(f"  {name}: {np.sqrt((table - table.mean()).var(axis=1).mean() / table.shape[1]):.3f}")
+    pruning = pd.DataFrame(_pruner_rows(grids, selector)).groupby(["pruner", "objective", "half"]).mean()
+    print(f"\nPruning, then {selector}\n", pruning.unstack().round(3).to_string())
+
+
+if __name__ == "__main__":
+    app()

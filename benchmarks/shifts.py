@@ -1,0 +1,91 @@
+"""The domain shifts on which selectors and pruners are measured, all at 8 mm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ad2a.data.synth import synthesise
+from ad2a.data.volumes import Volume, read_volume, write_volume
+from ad2a.identity import stream
+
+
+@dataclass(frozen=True)
+class Shift:
+    half: str  # defaults are chosen on one half of the shifts, and confirmed on the other
+    task: str
+    transfer: str
+    build: Callable[[Path, Path], Path]  # from a new folder and the real brains' manifest, a manifest
+
+
+def _synthetic(half: str, site: str, rare: bool, seed: int) -> Shift:
+    domains = "ABCDE".index(site) + 1
+    shares = [[1, 1]] + [[6, 1] if rare else [1, 1]] * (domains - 1)
+
+    def build(folder: Path, _: Path) -> Path:
+        return synthesise(
+            folder,
+            subjects=100,
+            domains=domains,
+            resolution=8,
+            classes=("CN", "AD"),
+            shares=shares,
+            shift=2,
+            seed=seed,
+        )
+
+    return Shift(half, "AD vs CN", f"site-A -> site-{site}", build)
+
+
+def _rescanned(data: np.ndarray, scanner: int, subject: str) -> np.ndarray:
+    """Another contrast, a bias field, blur and noise."""
+    own, brain = stream("simulated scanner", scanner), data > 0
+    gamma, slope, blur = own.choice([0.6, 1.6]), own.normal(0, 0.2, 3), own.uniform(0.6, 0.9)
+    bias = np.exp(
+        sum(
+            k * axis
+            for k, axis in zip(slope, np.ix_(*(np.linspace(-1, 1, n) for n in data.shape)), strict=True)
+        )
+    )
+    image = ndimage.gaussian_filter((data.clip(0) / data[brain].mean()) ** gamma * bias, blur)
+    return brain * np.abs(image + stream("noise", subject).normal(0, 0.08, data.shape))
+
+
+def _real(half: str, scanner: int | None, rare: bool = False) -> Shift:
+    """IXI to OASIS, or 80 of IXI's people to the rest on a simulated scanner. The label is age."""
+
+    def build(folder: Path, brains: Path) -> Path:
+        table = pd.read_csv(brains, dtype=str)
+        if scanner is not None:
+            table = table[table["domain"] == "IXI"].sample(frac=1, random_state=scanner)
+            table["domain"] = ["IXI"] * 80 + ["simulated"] * (len(table) - 80)
+        if rare:
+            target = table[table["domain"] == "simulated"]
+            older = target.index[target["label"] == "older"]
+            table = table.drop(older[round((len(target) - len(older)) / 6) :])
+        for path, subject, domain in table[["path", "subject", "domain"]].itertuples(index=False):
+            volume = read_volume(brains.parent / path)
+            data = _rescanned(volume.data, scanner or 0, subject) if domain == "simulated" else volume.data
+            coarse = data.reshape([n for side in data.shape for n in (side // 2, 2)]).mean(
+                (1, 3, 5), dtype=np.float32
+            )
+            write_volume(Volume(coarse, volume.affine @ np.diag([2, 2, 2, 1])), folder / path)
+        table.to_csv(folder / "manifest.csv", index=False)
+        return folder / "manifest.csv"
+
+    return Shift(half, "older vs younger", "IXI -> OASIS" if scanner is None else "IXI -> simulated", build)
+
+
+SHIFTS = {
+    "synthetic-B": _synthetic("choose", "B", rare=False, seed=1),
+    "synthetic-C-1to6": _synthetic("choose", "C", rare=True, seed=2),
+    "IXI-scanner1": _real("choose", 1),
+    "IXI-scanner2-1to6": _real("choose", 2, rare=True),
+    "synthetic-D-1to6": _synthetic("confirm", "D", rare=True, seed=3),
+    "synthetic-E": _synthetic("confirm", "E", rare=False, seed=4),
+    "IXI-scanner3": _real("confirm", 3),
+    "IXI-OASIS": _real("confirm", None),
+}

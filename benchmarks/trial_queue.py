@@ -1,0 +1,144 @@
+"""The queue's overhead with near-empty trials on real Ray, and what it would mean on many GPUs.
+
+python -m benchmarks.trial_queue measure FOLDER --trials 200 --trials 2000
+python -m benchmarks.trial_queue simulate FOLDER --driver-seconds 0.02 --worker-seconds 0.5
+"""
+
+import heapq
+import itertools
+import multiprocessing
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any
+from unittest import mock
+
+import numpy as np
+import typer
+
+from ablations.presets import ALL_TASKS
+from ad2a.data.synth import synthesise
+from ad2a.study import Study
+from ad2a.training.stage import Stage
+from ad2a.trials.job import Job, Outcome
+from benchmarks.serial import open_queue
+from search import driver
+from search.queue import Queue
+
+app = typer.Typer(add_completion=False)
+# People in the paper's Table 1. ADNI-3's MCI has no outcome, and counts as sMCI here.
+PEOPLE = {
+    "ADNI-1": {"AD": 205, "CN": 231, "pMCI": 165, "sMCI": 147},
+    "ADNI-2": {"AD": 162, "CN": 205, "pMCI": 88, "sMCI": 253},
+    "ADNI-3": {"AD": 60, "CN": 329, "sMCI": 178},
+    "AIBL": {"AD": 71, "CN": 447, "pMCI": 11, "sMCI": 20},
+}
+
+
+def _one_run(folder: Path, trials: int) -> tuple[float, ...]:
+    """Each trial is one step of a network with one stage, saved and scored like any other."""
+    from ablations.grid import ablation
+
+    manifest = synthesise(folder / "cohort", subjects=6, domains=2, resolution=24, classes=("CN", "AD"))
+    keys = {
+        "manifest": manifest,
+        "tasks": ["AD vs CN"],
+        "transfers": ["site-A -> site-B"],
+        "variants": ["AD2A-S"],
+        "seeds": [0],
+    }
+    keys |= {"model": {"channels": [2, 2]}, "train": {"epochs": 2, "pretrain_epochs": 1, "batch_size": 4}}
+    study = Study.model_validate(keys | {"ablate": {"beta": np.linspace(0, 1, trials).tolist()}})
+    marks, finish = [], Queue.finish
+
+    def marked(queue: Queue, job: Job, outcome: Outcome) -> None:
+        finish(queue, job, outcome)
+        marks.append(
+            (time.perf_counter(), time.thread_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        )
+
+    with mock.patch.object(Queue, "finish", marked), tempfile.TemporaryDirectory(dir=folder) as out:
+        slots = driver.run(ablation(study), out).results.progress.slots  # type: ignore[union-attr]
+    warm = 20  # workers have started by then
+    wall, cpu, _ = np.subtract(marks[-1], marks[warm]) / (len(marks) - 1 - warm)
+    return wall * slots, cpu, marks[-1][2] / 1024
+
+
+@app.command()
+def measure(folder: Path, trials: Annotated[list[int] | None, typer.Option()] = None) -> None:
+    print(
+        "| trials | seconds of a slot per trial | seconds of the driver per trial | driver's peak MB |\n"
+        + "| --- " * 4
+        + "|"
+    )
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for count in trials or [200, 2000]:
+            slot, cpu, memory = pool.submit(_one_run, folder.resolve(), count).result()
+            print(f"| {count} | {slot:.3f} | {cpu:.4f} | {memory:.0f} |", flush=True)
+
+
+def _paper_study(folder: Path) -> Study:
+    """The paper's 16 settings and cohort sizes, on stand-in scans that nothing trains on."""
+    people = [
+        (domain, label) for domain, counts in PEOPLE.items() for label, n in counts.items() for _ in range(n)
+    ]
+    made = synthesise(folder / "paper", subjects=len(people), domains=1, resolution=24)
+    paths = sorted((made.parent / "scans").iterdir())
+    rows = [
+        f"{path},{path.name},{domain},{label}" for path, (domain, label) in zip(paths, people, strict=True)
+    ]
+    (folder / "paper.csv").write_text("\n".join(["path,subject,domain,label", *rows]))
+    settings = [{"task": task, "transfers": transfers} for task, transfers in ALL_TASKS.items()]
+    return Study.model_validate(
+        {"manifest": folder / "paper.csv", "settings": settings, "model": {"channels": [2]}}
+    )
+
+
+@app.command()
+def simulate(
+    folder: Path,
+    driver_seconds: Annotated[float, typer.Option(help="Of the driver, for each job: jobs queue for it.")],
+    worker_seconds: Annotated[float, typer.Option(help="Of a slot, for each job.")],
+    step_seconds: Annotated[float, typer.Option(help="An assumed adaptation step.")] = 0.03,
+    start_seconds: float = 30,
+) -> None:
+    """The product's own queue, sampler and pruner on a simulated clock, with one trial to a GPU."""
+    study = _paper_study(folder.resolve())
+    print("| GPUs | trials | hours | utilisation, simulated |\n" + "| --- " * 4 + "|")
+    for gpus in (8, 64, 256):
+        with tempfile.TemporaryDirectory(dir=folder) as out, mock.patch("os.fsync"):
+            queue, _ = open_queue(driver.search(study), Path(out).resolve())
+            busy, end = _play(queue, gpus, driver_seconds, worker_seconds, step_seconds)
+        total = end + start_seconds
+        print(
+            f"| {gpus} | {len(queue.states)} | {total / 3600:.2f} | {busy / total / gpus:.1%} |", flush=True
+        )
+
+
+def _play(queue: Queue, gpus: int, per_job: float, overhead: float, step: float) -> tuple[float, float]:
+    rng, order = np.random.default_rng(0), itertools.count()
+    running: list[tuple[float, int, Any]] = []
+    reached: dict[str, int] = {}
+    quality: dict[str, float] = {}
+    now = busy = 0.0
+    while True:
+        while len(running) < gpus and (job := queue.next_job()):
+            stage = job.work
+            assert isinstance(stage, Stage)
+            end = min(job.until, stage.end)
+            steps = (end - reached.get(stage.key, stage.start)) * len(stage.train.rows) / 2
+            seconds, reached[stage.key] = steps * step * (1 if stage.target else 0.5), end
+            now, busy = now + per_job, busy + seconds
+            heapq.heappush(running, (now + overhead + seconds, next(order), job))
+        if not running:
+            return busy, now
+        finished, _, job = heapq.heappop(running)
+        now = max(now, finished)
+        value = quality.setdefault(job.work.key, rng.normal()) + rng.normal()  # a lasting part, and noise
+        queue.finish(job, Outcome("done", scores={"source_auc": value, "source_loss": -value}))
+
+
+if __name__ == "__main__":
+    app()
