@@ -12,8 +12,8 @@ MEMBERSHIP = Path("/proc/self/cgroup")
 
 def cpus() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    if granted := os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"):
-        limits.append(int(granted))
+    if granted := _granted_cpus():
+        limits.append(granted)
     for folder in _cgroups():
         quota = _numbers(folder / "cpu.max") or (
             _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
@@ -26,13 +26,20 @@ def cpus() -> int:
 def memory() -> int:
     """Bytes."""
     limits = [psutil.virtual_memory().total]
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
-        limits.append(megabytes << 20)
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_CPU", 0)):
-        limits.append(cpus() * megabytes << 20)
+    for unit, count in {"NODE": 1, "CPU": _granted_cpus() or cpus(), "GPU": _slurm("GPUS_ON_NODE")}.items():
+        if megabytes := count * _slurm(f"MEM_PER_{unit}"):
+            limits.append(megabytes << 20)
     for folder in _cgroups():
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
     return min(limits)
+
+
+def _slurm(name: str) -> int:
+    return int(os.environ.get(f"SLURM_{name}") or 0)
+
+
+def _granted_cpus() -> int:
+    return _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
 
 
 def _cgroups() -> Iterator[Path]:
