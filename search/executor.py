@@ -45,6 +45,7 @@ class _Feed(Searcher):
         super().__init__()
         self.queue, self.site, self.slots = queue, site, slots
         self.jobs: dict[str, Job] = {}
+        self.unstarted: list[Job] = []  # given to an idle worker that had died, which is no fault of theirs
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # the Tuner pickles its searcher, for a restore that is never used
@@ -52,8 +53,9 @@ class _Feed(Searcher):
     @_escaping()
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         # A job is chosen only for a free slot, so that the sampler has seen all that it can.
-        job = self.queue.next_job() if len(self.jobs) < self.slots() else None
-        if job:
+        if len(self.jobs) >= self.slots():
+            return None
+        if job := self.unstarted.pop() if self.unstarted else self.queue.next_job():
             self.jobs[trial_id] = job
             return {"parcel": Parcel(pickle.dumps((job, self.site)))}
         if not self.jobs:
@@ -71,9 +73,9 @@ class _Feed(Searcher):
 class _Keeper(FIFOScheduler):
     """Called on each turn of Tune's loop. It alone touches the controller's private state."""
 
-    def __init__(self, tick: Callable[[], None]) -> None:
+    def __init__(self, tick: Callable[[], None], feed: _Feed) -> None:
         super().__init__()
-        self.tick, self.keeping = tick, False
+        self.tick, self.feed, self.keeping = tick, feed, False
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -84,6 +86,12 @@ class _Keeper(FIFOScheduler):
             tune_controller._tune_controller._actor_cache.increase_max(trial.placement_group_factory, 1 << 20)
             tune_controller._tune_controller.checkpoint = lambda *_, **__: None
             self.keeping = True
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        # A lost node's idle workers are found dead one by one, and could all be held against one job.
+        if trial in tune_controller._resetting_trials:  # this hook gets the controller unwrapped
+            tune_controller._resetting_trials.remove(trial)
+            self.feed.unstarted.append(self.feed.jobs.pop(trial.trial_id))
 
     @_escaping()
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
@@ -110,11 +118,12 @@ def execute(
 ) -> None:
     """Return when the queue is empty, or when `tick`, which is called often, raises Halt."""
     resources = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    feed = _Feed(queue, site, slots)
     tuner = tune.Tuner(
         tune.with_resources(Worker, tune.PlacementGroupFactory([resources])),
         tune_config=tune.TuneConfig(
-            search_alg=_Feed(queue, site, slots),
-            scheduler=_Keeper(tick),
+            search_alg=feed,
+            scheduler=_Keeper(tick, feed),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda _: "job",
