@@ -11,7 +11,7 @@ from ad2a import machine
 from ad2a.data.manifest import read_features, read_manifest
 from ad2a.data.splits import Splits, make_splits
 from ad2a.data.store import Store, make_private, open_store, stamp
-from ad2a.errors import InputError
+from ad2a.errors import InputError, listing
 from ad2a.files import atomic
 from ad2a.identity import digest
 from ad2a.models.imagenet import imagenet_weights

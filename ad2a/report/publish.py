@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from ad2a.report.export import write_tables
+from ad2a.report.page import write_page
 from ad2a.report.summary import summarise
 from ad2a.report.terminal import print_summary
 from ad2a.runs.folder import RunFolder
@@ -22,6 +23,7 @@ def publish(path: Path | str, console: Console | None = None) -> Results:
     write_trials(results)
     summary = summarise(results)
     write_tables(results, summary)
+    write_page(results, summary)
     if console:
         print_summary(results, summary, console)
     return results
