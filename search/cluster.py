@@ -29,6 +29,7 @@ ENVIRONMENT = WORKERS | {
     # A node has the address that it is given, or else loopback. Ray would look for a route to 8.8.8.8.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "GRPC_VERBOSITY": "ERROR",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
@@ -48,8 +49,8 @@ def private_ray(token: Path | None) -> Iterator[Any]:
         if token:
             os.environ.pop("RAY_AUTH_TOKEN", None)
         if path := token or os.environ.get("RAY_AUTH_TOKEN_PATH"):
-            if not os.access(path, os.R_OK):  # Ray would abort the process
-                raise InputError(f"Cannot read the token file {path}, which RAY_AUTH_TOKEN_PATH names.")
+            if not (Path(path).is_file() and Path(path).read_bytes().strip()):  # Ray would abort the process
+                raise InputError(f"RAY_AUTH_TOKEN_PATH names {path}, which is missing or empty.")
             os.environ["RAY_AUTH_TOKEN_PATH"] = str(Path(path).absolute())
         import ray
         from ray._private import node, ray_constants, utils
@@ -67,6 +68,8 @@ def private_ray(token: Path | None) -> Iterator[Any]:
             mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.object(utils, "set_sigterm_handler", lambda _: None),
+            # Ray's native handler takes SIGTERM for a crash: it prints a stack, and a second one kills.
+            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
         ):
             yield ray
 
@@ -75,7 +78,7 @@ def private_ray(token: Path | None) -> Iterator[Any]:
 def scratch_folder() -> Iterator[Path]:
     """A short, private folder for Ray's files. Those of processes that were killed are removed first."""
     base = Path(tempfile.gettempdir() if len(tempfile.gettempdir()) + 20 <= LONGEST_SCRATCH else "/tmp")
-    sweep(base)
+    sweep()
     with tempfile.TemporaryDirectory(prefix="ad2a-", dir=base, ignore_cleanup_errors=True) as folder:
         claim(Path(folder), os.getpid())
         yield Path(folder)
@@ -86,9 +89,11 @@ def claim(folder: Path, pid: int) -> None:
     (folder / "owner").write_text(f"{_host()} {pid}")
 
 
-def sweep(base: Path, ending: int | None = None) -> None:
+def sweep(ending: int | None = None) -> None:
     """Remove the temporary folders of processes that are gone, and of the one that is `ending`."""
-    for other in base.glob("ad2a-*/owner"):
+    for other in [
+        path for base in {tempfile.gettempdir(), "/tmp"} for path in Path(base).glob("ad2a-*/owner")
+    ]:
         with contextlib.suppress(OSError, ValueError):
             host, pid = other.read_text().split()
             gone = int(pid) == ending or not psutil.pid_exists(int(pid))
@@ -171,7 +176,8 @@ def joining(ray: Any, address: str) -> Iterator[None]:
     except ray.exceptions.AuthenticationError:
         raise InputError(
             f"The cluster at {address} needs its token, which is missing or wrong. "
-            "Name the token's file in RAY_AUTH_TOKEN_PATH, or for `ad2a node` in --token."
+            "Name the token's file in RAY_AUTH_TOKEN_PATH, or for `ad2a node` in --token. "
+            "A cluster that has token authentication turned off cannot be used."
         ) from None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot join a Ray cluster at {address} (HOST:PORT of its head): {error}") from None

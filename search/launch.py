@@ -16,7 +16,7 @@ from typing import Any
 
 from ad2a import machine
 from ad2a.errors import InputError
-from search import cluster, probe
+from search import cluster
 
 TURN = 0.1  # seconds between looks at signals and processes
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -72,7 +72,7 @@ def started(spec: Spec) -> Iterator[Any]:
                 yield node
             finally:
                 # The store's copy goes first, in case a scheduler's SIGKILL is on its way.
-                cluster.sweep(probe.LOCAL_DISK, ending=_raylet(node).pid)
+                cluster.sweep(ending=_raylet(node).pid)
                 with cluster.reaping(node):
                     node.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
 

@@ -65,7 +65,7 @@ def survey(networks: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
 
 def stage_in(volumes: Path, copy: Path) -> list[str]:
     """Copy the store to this node's disk, if it has room to spare. Otherwise trials map the shared file."""
-    cluster.sweep(LOCAL_DISK)
+    cluster.sweep()
     with contextlib.suppress(OSError):  # a disk that is full or read-only
         copy.parent.mkdir(mode=0o700, exist_ok=True)
         if copy.parent.lstat().st_uid != os.getuid():

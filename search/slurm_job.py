@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ad2a.errors import InputError
-from search import launch
+from search import cluster, launch
 
 TIME_LIMIT = signal.SIGUSR1  # as the script asks of SLURM
 JOINING = 600  # seconds for the nodes to join, after which the run starts with those that have
@@ -103,6 +103,7 @@ class Job:
             if time.time() > stopped + patience:
                 driver.kill()  # only the report is lost: each finished epoch is on disk
             time.sleep(launch.TURN)
+        cluster.sweep()  # what a driver that was killed has left
         return driver.returncode if driver.returncode >= 0 else 128 - driver.returncode
 
     def _requeue(self, job: str) -> None:
