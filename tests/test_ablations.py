@@ -122,6 +122,7 @@ def test_the_supplements_curves_use_nested_targets_and_one_test_set(tiny, tmp_pa
     assert (len(quarter), len(half)) == (4, 8) and set(quarter) < set(half)
     assert not set(half) & set(split.rows("test")) and len(split.rows("test")) == 8
     assert results.compute["trained"] == 1 + 2 * 4 + 4 * 10
+    assert results.trials.query("selected")[["target_scans", "finetune"]].to_numpy().tolist() == [[5, 0]]
 
 
 def test_held_out_test_people_are_never_adapted_to(tiny, tmp_path):

@@ -10,7 +10,6 @@ from ad2a.data.frame import Frame
 from ad2a.data.schemes import SCHEMES
 from ad2a.data.settings import Setting, sides_of, task_name, transfer_name
 from ad2a.errors import InputError, listing
-from ad2a.evaluation.selectors import ranking
 from ad2a.files import write
 from ad2a.models.architecture import Architecture, architecture_of
 from ad2a.models.variants import VARIANTS, variant_name
@@ -124,11 +123,11 @@ def _selected(results: Results, choice: Choice) -> TrialRecord:
         )
     except ValueError as error:
         raise InputError(str(error)) from None
-    offered: dict[Setting, list[TrialRecord]] = {}
+    offered: dict[Setting, list[str]] = {}
     for (setting, name), config in results.choose(results.study.search.select).items():
         wanted = task in (None, setting.task.casefold()) and transfer in (None, setting.transfer.casefold())
         if name and VARIANTS[name].is_network and wanted and variant in (None, name.casefold()):
-            offered.setdefault(setting, []).append(results.records[f"{config}-{results.study.seeds[0]}"])
+            offered.setdefault(setting, []).append(config)
     settings = [setting for setting in results.study.all_settings() if setting in offered]
     if not settings:
         heading = f"{results.folder.path} has no complete network that fits the request. Its settings are:"
@@ -136,5 +135,5 @@ def _selected(results: Results, choice: Choice) -> TrialRecord:
     if len(tasks := dict.fromkeys(setting.task for setting in settings)) > 1:
         raise InputError(listing("The run has several tasks. Name one with --task:", list(tasks)))
     setting = min(settings, key=lambda setting: SCHEMES[setting.split].leaks)
-    candidates = [results.candidates[setting][record.config] for record in offered[setting]]
-    return offered[setting][ranking(results.study.search.select, candidates)[0]]
+    config = results.first(results.study.search.select, setting, offered[setting])
+    return results.records[f"{config}-{results.study.seeds[0]}"]

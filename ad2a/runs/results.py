@@ -118,22 +118,33 @@ class Results:
                 )
         return candidates
 
+    @cached_property
+    def contenders(self) -> dict[tuple[Setting, str], list[str]]:
+        """The complete configurations among which a variant's is selected.
+
+        `finetune` and `target_scans` are conditions and not choices: variants are compared with the fewest
+        target labels, and the most unlabelled scans, that the run has.
+        """
+        variant_of = {record.config: record.variant for record in self.records.values()}
+        grouped: dict[tuple[Setting, str], dict[tuple[float, float], list[str]]] = {}
+        for setting, candidates in self.candidates.items():
+            for config, candidate in candidates.items():
+                values = candidate.parameters
+                condition = values.get("finetune", 0), -(values.get("target_scans") or np.inf)
+                grouped.setdefault((setting, variant_of[config]), {}).setdefault(condition, []).append(config)
+        return {key: conditions[min(conditions)] for key, conditions in grouped.items()}
+
+    def first(self, selector: str, setting: Setting, configs: list[str]) -> str:
+        return configs[ranking(selector, [self.candidates[setting][config] for config in configs])[0]]
+
     def choose(self, selector: str) -> dict[tuple[Setting, str | None], str]:
         """The selector's configuration for each setting and variant, and under None the setting's best."""
-        variant_of = {record.config: record.variant for record in self.records.values()}
-        chosen: dict[tuple[Setting, str | None], str] = {}
-
-        def first(configs: list[str], candidates: dict[str, Candidate]) -> str:
-            return configs[ranking(selector, [candidates[config] for config in configs])[0]]
-
-        for setting, candidates in self.candidates.items():
-            winners = {
-                variant: first(configs, candidates)
-                for variant in self.study.variants
-                if (configs := [config for config in candidates if variant_of[config] == variant])
-            }
-            chosen |= {(setting, variant): config for variant, config in winners.items()}
-            chosen[setting, None] = first(list(winners.values()), candidates)
+        chosen: dict[tuple[Setting, str | None], str] = {
+            key: self.first(selector, key[0], configs) for key, configs in self.contenders.items()
+        }
+        for setting in self.candidates:
+            winners = [chosen[setting, name] for name in self.study.variants if (setting, name) in chosen]
+            chosen[setting, None] = self.first(selector, setting, winners)
         return chosen
 
     @cached_property
@@ -171,7 +182,7 @@ class Results:
         table["best"] = table["config"].isin(
             {config for (_, variant), config in chosen.items() if not variant}
         )
-        complete = table[table["config"].isin({config for own in self.candidates.values() for config in own})]
+        complete = table[table["config"].isin({config for own in self.contenders.values() for config in own})]
         means = (
             complete.groupby([*SETTING, "variant", "config"], as_index=False)["target_auc"].mean().dropna()
         )
@@ -225,7 +236,11 @@ class Results:
     def picks(self) -> pd.DataFrame:
         """What each selector would have chosen for each setting and variant, and its regret in test AUC."""
         table = self.configurations.set_index("config")
-        oracle = table.groupby([*SETTING, "variant"])["target_auc"].transform("max")
+        oracle = (
+            table.assign(top=table["target_auc"].where(table["oracle"]))
+            .groupby([*SETTING, "variant"])["top"]
+            .transform("max")
+        )
         chosen = [
             (selector, config)
             for selector in SELECTORS
