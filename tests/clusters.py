@@ -3,13 +3,17 @@
 import contextlib
 import os
 import re
+import secrets
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import pandas as pd
 import psutil
+import pytest
 
 from ad2a.data.synth import synthesise
 
@@ -48,7 +52,9 @@ def states(run):
 def environment(**more):
     """That of a user who has never run Ray or SLURM."""
     own = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "SLURM", "CUDA_"))}
-    return own | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | {k: str(v) for k, v in more.items()}
+    # A worker's title would otherwise overwrite the environment that `marked` reads.
+    own |= {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "SPT_NOENV": "1"}
+    return own | {k: str(v) for k, v in more.items()}
 
 
 def until(condition, what, seconds=240):
@@ -67,6 +73,12 @@ def marked(mark):
             if process.environ().get("AD2A_TEST") == str(mark):
                 found.append(process)
     return found
+
+
+def in_job(process):
+    with contextlib.suppress(psutil.Error):
+        return bool(re.match(r"ray::\w+\.train", " ".join(process.cmdline())))
+    return False
 
 
 class Node:
@@ -90,11 +102,7 @@ class Node:
 
     def busy(self):
         """How many of its workers are inside a job."""
-        titles = []
-        for process in self.family():
-            with contextlib.suppress(psutil.Error):
-                titles += process.cmdline()[:1]
-        return sum(title.startswith("ray::Worker.train") for title in titles)
+        return sum(map(in_job, self.family()))
 
     def crash(self):
         """As in a power cut: nothing says goodbye."""
@@ -115,7 +123,8 @@ class Cluster(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.token = folder / "token"
-        self.head = Node(self.token, "--host", "127.0.0.1", "--cpus", 0, "--gpus", 0)
+        options = ["--host", "127.0.0.1", "--cpus", 0, "--gpus", 0]
+        self.head = Node(self.token, *options, RAY_health_check_period_ms=500)  # notices a loss sooner
         self.callback(self.head.stop)
         self.address = self.head.ready().address
 
@@ -130,3 +139,90 @@ class Cluster(contextlib.ExitStack):
                 node.process.terminate()
             for node in nodes:
                 node.stop()
+
+
+SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost=a({a})
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket,cred_expire=10
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+GresTypes=gpu
+NodeName=a NodeAddr={a} CPUs=2 RealMemory=16000 Gres=gpu:1
+NodeName=b NodeAddr={b} CPUs=2 RealMemory=16000 Gres=gpu:1
+PartitionName=main Nodes=a,b Default=YES State=UP
+"""
+
+
+class Slurm(contextlib.ExitStack):
+    """A real slurmctld and two slurmd. Each node has its own name, /tmp and network, with no way out."""
+
+    def __enter__(self):
+        tools = ["slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip"]
+        if os.geteuid() or not all(map(shutil.which, tools)):
+            pytest.skip(f"needs root, and {', '.join(tools)}")
+        if subprocess.run(["unshare", "-nmu", "true"], capture_output=True).returncode:
+            pytest.skip("cannot make network namespaces here")
+        if any(Path(path).is_relative_to("/tmp") for path in (ROOT, sys.prefix)):
+            pytest.skip("each node has its own /tmp, so the checkout and Python must lie elsewhere")
+        with contextlib.ExitStack() as stack:
+            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+            self.env = environment(SLURM_CONF=self.folder / "slurm.conf", TMPDIR="/tmp")
+            self._start(stack)
+            self.push(stack.pop_all())
+        return self
+
+    def _start(self, stack):
+        def daemon(name, *command):
+            log = stack.enter_context((self.folder / f"{name}.log").open("w"))
+            process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+            stack.callback(process.wait, 60)
+            stack.callback(process.terminate)
+            return process
+
+        folder, addresses = self.folder, {"a": "192.0.2.1", "b": "192.0.2.2"}
+        (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder, **addresses))
+        (folder / "gres.conf").write_text("Name=gpu File=/dev/full\n")  # any device can be declared a GPU
+        (folder / "munge.key").touch(0o600)
+        (folder / "munge.key").write_bytes(secrets.token_bytes(128))
+        files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed", "log")]
+        daemon("munged", "munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
+        setup = "hostname $0 && mount -t tmpfs none /tmp && ip link set lo up && exec sleep infinity"
+        self.holders = {n: daemon(f"{n}-holder", "unshare", "-nmu", "sh", "-c", setup, n).pid for n in "ab"}
+        until(
+            lambda: all(psutil.Process(pid).name() == "sleep" for pid in self.holders.values()), "nodes", 20
+        )
+        self("ip", "link", "add", "wire", "type", "veth", "peer", "wire", "netns", self.holders["b"])
+        for name, address in addresses.items():
+            self("sh", "-c", f"ip addr add {address}/24 dev wire && ip link set wire up", node=name)
+        daemon("slurmctld", *self._on("a"), "slurmctld", "-D")
+        for name in addresses:
+            daemon(name, *self._on(name), "slurmd", "-D", "-N", name)
+        until(lambda: self("sinfo", "-h", "-o", "%D %t") == "2 idle", "two idle nodes", 60)
+
+    def _on(self, node):
+        return ["nsenter", "-n", "-m", "-u", f"--target={self.holders[node]}", f"--wd={self.folder}"]
+
+    def __call__(self, *command, node="a"):
+        done = subprocess.run(
+            [*self._on(node), *map(str, command)], env=self.env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def job(self, number):
+        return dict(re.findall(r"(\w+)=(\S*)", self("scontrol", "show", "job", number)))
+
+    def temporary(self):
+        return [name for node in "ab" for name in self("ls", "/tmp", node=node).split() if "ad2a" in name]
