@@ -3,11 +3,9 @@
 import time
 
 import numpy as np
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import StandardScaler
 
 from ad2a.evaluation.evidence import Outputs
-from ad2a.models.shallow import fit_predict
+from ad2a.models.shallow.methods import fit_predict, standardise
 from ad2a.runs.folder import RunFolder
 from ad2a.trials.job import Fit, Job, Outcome, Site
 from ad2a.trials.worker import record_scores, scored_roles
@@ -18,8 +16,6 @@ def fit(job: Job, site: Site) -> Outcome:
     started, work, scoring = time.perf_counter(), job.work, job.scoring
     train, val = scoring.train.rows, scoring.val.rows
     matrix, domains = np.load(work.matrix), np.load(work.domains)[:, 0]
-    if np.isnan(matrix).any():  # a missing age or sex
-        matrix = SimpleImputer(keep_empty_features=True).fit(matrix[train]).transform(matrix)
     rows = {role: scans.rows for role, scans in scored_roles(scoring, final=False).items()}
     scored = np.concatenate(list(rows.values()))
     on_train, on_val, on_target = fit_predict(
@@ -41,6 +37,6 @@ def fit(job: Job, site: Site) -> Outcome:
     parts = np.split(on_target, np.cumsum([len(own) for own in rows.values()])[:-1])
     probabilities = dict(zip(rows, parts, strict=True)) | {"train": on_train, "val": on_val}
     rows |= {"train": train, "val": val}
-    features = StandardScaler().fit(matrix[train]).transform(matrix)
+    features = np.pad(standardise(matrix[train], matrix)[1], ((0, 0), (0, 1)))  # all may be constant
     outputs = {role: Outputs(probabilities[role], features[own]) for role, own in rows.items()}
     return Outcome("done", scores=record_scores(RunFolder(site.run), scoring, 0, outputs, True, started))
