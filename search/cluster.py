@@ -54,7 +54,11 @@ def private_ray(token: Path | None) -> Iterator[Any]:
             os.environ["RAY_AUTH_TOKEN_PATH"] = str(Path(path).absolute())
         import ray
         from ray._private import node, ray_constants, utils
-        from ray._raylet import AuthenticationMode, AuthenticationTokenLoader, get_authentication_mode
+        from ray._raylet import (  # type: ignore[attr-defined]
+            AuthenticationMode,
+            AuthenticationTokenLoader,
+            get_authentication_mode,
+        )
 
         if get_authentication_mode() != AuthenticationMode.TOKEN:
             raise InputError("Ray was imported without token authentication. Set RAY_AUTH_MODE=token first.")

@@ -95,7 +95,9 @@ def _own_address(host: str, port: int) -> str:
 def _secret(spec: Spec) -> bytes:
     if not spec.token.exists():
         if spec.join:
-            raise InputError(f"There is no token at {spec.token}. Name the head's file, or copy it here.")
+            raise InputError(
+                f"There is no token at {spec.token} on {socket.gethostname()}. Share or copy the head's file."
+            )
         cluster.new_token(spec.token)
     secret = spec.token.read_bytes().strip()
     if spec.token.stat().st_mode & 0o077:
@@ -109,22 +111,23 @@ def _start(ray: Any, spec: Spec, host: str, scratch: Path) -> Any:
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible, granted = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_GPUS_ON_NODE")
     if spec.gpus and visible is not None and spec.gpus > len([name for name in visible.split(",") if name]):
         raise InputError(f"--gpus is {spec.gpus}, but CUDA_VISIBLE_DEVICES is {visible!r}.")
+    # Workers started ahead lack a run's environment, so none would be used.
+    system: dict[str, Any] = {} if spec.join else {"enable_worker_prestart": False}
     parameters = RayParams(
         gcs_address=spec.join,
         gcs_server_port=None if spec.join else spec.port,
         node_ip_address=host,
         num_cpus=machine.cpus() if spec.cpus is None else spec.cpus,
-        num_gpus=spec.gpus,
+        num_gpus=int(granted) if spec.gpus is None and granted else spec.gpus,
         object_store_memory=cluster.OBJECT_STORE,
         temp_dir=str(scratch),
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
-        # Workers started ahead lack a run's environment, so none would be used.
-        _system_config=None if spec.join else {"enable_worker_prestart": False},
+        _system_config=system,
     )
     return Node(parameters, head=not spec.join, shutdown_at_exit=False, spawn_reaper=True)
 
@@ -142,7 +145,7 @@ def serve(spec: Spec, tethered: bool = False) -> int:
     """Run a node until it is told to stop, or loses its head. Returns the exit status."""
     with noted(*STOPS) as received, started(spec) as node:
         if tethered:  # srun answers SIGTERM with SIGKILL, so a job stops its workers by closing their input
-            threading.Thread(target=lambda: (os.read(0, 1), received.append(0)), daemon=True).start()
+            threading.Thread(target=_watch_input, args=(received,), daemon=True).start()
         print(_greeting(spec, node), flush=True)
         while not received:
             if _raylet(node).poll() is not None:
@@ -150,6 +153,11 @@ def serve(spec: Spec, tethered: bool = False) -> int:
                 return 1
             time.sleep(TURN)
     return 128 + received[0] if received[0] else 0
+
+
+def _watch_input(received: list[int]) -> None:
+    os.read(0, 1)
+    received.append(0)
 
 
 def _greeting(spec: Spec, node: Any) -> str:

@@ -62,9 +62,9 @@ def alive() -> list[Node]:
 
 
 def _send(node: Node, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> Any:
-    strategy = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    strategy: Any = NodeAffinitySchedulingStrategy(node.id, soft=False)
     # CUDA gives its memory back only when the process ends, which max_calls=1 sees to.
-    task = ray.remote(num_cpus=0, num_gpus=gpus, max_calls=gpus, scheduling_strategy=strategy)(function)
+    task: Any = ray.remote(num_cpus=0, num_gpus=gpus, max_calls=gpus, scheduling_strategy=strategy)(function)
     return task.remote(*arguments)
 
 
@@ -145,7 +145,7 @@ def allocate(
             "Lower --cpus-per-trial or --gpus-per-trial, or add a node:"
         )
         raise InputError(listing(heading, have))
-    reports = _ask(nodes, probe.survey, bool(recipes), recipes if gpus is None else (), gpus=int(gpus != 0))
+    reports = _ask(nodes, probe.survey, gpus != 0, recipes if gpus is None else (), gpus=int(gpus != 0))
     return divide(reports, host_bytes, cpus, gpus)
 
 

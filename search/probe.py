@@ -44,10 +44,10 @@ def lacking(paths: Sequence[Path], run: Path) -> list[str]:
     return problems
 
 
-def survey(networks: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
+def survey(gpu: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
     """`recipes` are measured on the GPU, to learn how many trials it holds."""
     processor = f"{platform.machine()} CPU"
-    if not networks:
+    if not gpu:  # importing torch here would hold up the first trial
         return Report(machine.memory(), processor)
     import torch
 

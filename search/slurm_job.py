@@ -51,7 +51,8 @@ class Job:
         names = _scontrol("show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
         others = [name for name in names if name != os.environ.get("SLURMD_NODENAME", names[0])]
         with launch.noted(TIME_LIMIT, *launch.STOPS) as self.signals:
-            with self._cluster(job, others) if others else contextlib.nullcontext([]) as address:
+            with contextlib.ExitStack() as stack:
+                address = stack.enter_context(self._cluster(job, others)) if others else []
                 status = 128 + signal.SIGTERM if self.signals else self._drive(address)
             # Any other signal is a cancellation or a pre-emption, and SLURM decides what follows those.
             if status > 128 and set(self.signals) == {TIME_LIMIT}:
@@ -79,7 +80,13 @@ class Job:
                     time.sleep(launch.TURN)
             finally:
                 token.unlink(missing_ok=True)
-            for name in (name for name, worker in workers.items() if worker.poll() is not None):
+            failed = [name for name, worker in workers.items() if worker.poll() is not None]
+            if failed == list(others) and not self.signals:  # the job would pay for nodes that do nothing
+                raise InputError(
+                    f"No other node started ({', '.join(failed)}). Each needs {self.out.absolute()} "
+                    f"and {self.program[0]} on shared storage."
+                )
+            for name in failed:
                 _say(f"{name} did not start, so the run goes on without it.")
             _say(f"{launch.members(head)} of {len(others) + 1} nodes joined {head.gcs_address}.")
             yield ["--address", head.gcs_address]
@@ -89,7 +96,9 @@ class Job:
         step = ["srun", f"--nodelist={name}", "--nodes=1", "--ntasks=1", "--export=ALL", "--cpu-bind=none"]
         if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
             step.append(f"--cpus-per-task={cpus}")  # some versions of srun do not inherit it
-        node = ["node", "--join", address, "--token", str(token), "--gpus", str(self.gpus), "--tethered"]
+        node = ["node", "--join", address, "--token", str(token), "--tethered"]
+        if "SLURM_GPUS_ON_NODE" not in os.environ:  # otherwise each node is told its own number
+            node += ["--gpus", str(self.gpus)]
         return subprocess.Popen([*step, *self.program, *node], stdin=subprocess.PIPE)
 
     def _drive(self, address: Sequence[str]) -> int:

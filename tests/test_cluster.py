@@ -96,14 +96,14 @@ def test_idle_workers_that_were_lost_are_not_held_against_a_job(head, nodes, tmp
         def finish(self, job, outcome):
             self.outcomes.append(outcome.status)
             if len(self.outcomes) == 3:
-                stack.enter_context(head.workers(1, cpus=1, gpus=0))
+                stack.enter_context(head.workers(1, cpus=1, gpus=1))
                 doomed.crash()
                 self.left = 1
 
     with contextlib.ExitStack() as stack:
-        (doomed,) = stack.enter_context(head.workers(1, cpus=3, gpus=0))
+        (doomed,) = stack.enter_context(head.workers(1, cpus=3, gpus=1))
         scratch, script = stack.enter_context(attached(head)), Script()
-        execute(script, Site(tmp_path), nodes.Allocation(1, 0), scratch, lambda: 3, lambda: None)
+        execute(script, Site(tmp_path), nodes.Allocation(1, 0.3333), scratch, lambda: 3, lambda: None)
     assert script.outcomes == ["error"] * 4
 
 

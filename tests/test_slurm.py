@@ -188,6 +188,13 @@ def test_a_job_of_several_nodes_stops_and_requeues_at_the_time_limit(job):
     until(lambda: not marked(job.root), "the job's processes end", 20)
 
 
+def test_a_job_whose_workers_all_fail_ends_and_names_them(job):
+    batch = job.start(["a", "broken"], "search", "study.toml", "--out", job.run.name)
+    assert "No other node started (broken)" in batch.communicate(timeout=100)[0]
+    assert batch.returncode == 2 and not any(job.run.iterdir())
+    until(lambda: not marked(job.root), "the job's processes end", 20)
+
+
 def test_one_node_starts_no_cluster_and_returns_the_command_s_status(job):
     batch = job.start(["a"], "search", "missing.toml")
     assert "missing.toml" in batch.communicate(timeout=100)[0]
