@@ -10,6 +10,7 @@ import os
 import secrets
 import shutil
 import socket
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -135,7 +136,8 @@ def session(address: str | None = None, log: Path | None = None) -> Iterator[Pat
             # Workers get the driver's working folder on their import path, and a user's search.py may lie there.
             with contextlib.chdir(scratch):
                 _attach(ray, address) if address else _start(ray, scratch)
-            yield scratch
+            with _janitor(_helpers(ray._private.worker._global_node), scratch):
+                yield scratch
         finally:
             with reaping(ray._private.worker._global_node):
                 ray.shutdown()
@@ -187,14 +189,43 @@ def joining(ray: Any, address: str) -> Iterator[None]:
         raise InputError(f"Cannot join a Ray cluster at {address} (HOST:PORT of its head): {error}") from None
 
 
-@contextlib.contextmanager
-def reaping(node: Any) -> Iterator[None]:
-    """End what a shutdown leaves of this process's own Ray: workers that are busy in a step."""
+def _helpers(node: Any) -> list[psutil.Process]:
+    """The workers and agents of the Ray that this process started."""
     started = [info.process.pid for infos in node.all_processes.values() for info in infos] if node else []
     own = []
     for pid in started:
         with contextlib.suppress(psutil.Error):
             own += psutil.Process(pid).children(recursive=True)
+    return own
+
+
+@contextlib.contextmanager
+def _janitor(processes: list[psutil.Process], scratch: Path) -> Iterator[None]:
+    """Clean up if this process is killed outright. Ray's agents would spend a minute reporting the death."""
+    agents = []
+    for process in processes:
+        with contextlib.suppress(
+            psutil.Error
+        ):  # a worker's id may be long free by then, and an agent's is not
+            agents += [str(process.pid)] * ("agent" in " ".join(process.cmdline()[:3]).lower())
+    command = ["sh", "-c", 'read -r _ || { kill -9 "$@"; sleep 1; rm -rf "$0"; }', str(scratch), *agents]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as janitor:
+        try:
+            yield
+        finally:
+            janitor.communicate(b"\n")
+
+
+@contextlib.contextmanager
+def reaping(node: Any) -> Iterator[None]:
+    """End what a shutdown leaves of this process's own Ray: workers that are busy in a step."""
+    own = _helpers(node)
     yield
     for process in own:
         with contextlib.suppress(psutil.Error):
