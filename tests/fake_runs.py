@@ -50,7 +50,7 @@ class Simulation:
         *,
         command: str = "search",
         people: int = 40,  # in each domain
-        visits: int = 1,
+        visits_each: int = 1,
         points: int = 6,  # of a search, for each variant with something to search
         signal: float = 1.2,  # between the classes, in standard deviations
         gain: float = 0.0,  # of signal on the target, for adaptation at its best
@@ -71,7 +71,7 @@ class Simulation:
             synthetic,
             draw,
         )
-        self.cohort = self._cohort(people, visits, unlabelled)
+        self.cohort = self._cohort(people, visits_each, unlabelled)
         self.splits = make_splits(self.study, self.cohort)
         self.labels = {
             own.task: class_indices(own.task, self.cohort["label"], {}) for own in self.study.all_settings()
@@ -111,8 +111,7 @@ class Simulation:
         self.folder.write_cohort(self.cohort, anatomy)
         self.folder.write_splits(self.splits)
         for setting, name in itertools.product(self.study.all_settings(), self.study.variants):
-            for place, values in enumerate(self._points(setting, VARIANTS[name])):
-                state = self.states[place % len(self.states)]
+            for values, state in zip(self._points(setting, VARIANTS[name]), itertools.cycle(self.states)):
                 if state == "pruned" and not (VARIANTS[name].adapts and VARIANTS[name].is_network):
                     state = "complete"
                 for seed in self.study.seeds:

@@ -15,6 +15,7 @@ FLAT = 0.005  # a map whose cells have a smaller standard deviation has collapse
 MOST_TRIALS = 10
 MOST_CELLS = 2000
 MOST_PIXELS = 96  # along a side of the anatomy
+FRINGE, FADE_MM = 0.3, 4
 ROLES = ("test", "val")
 
 
@@ -38,7 +39,7 @@ def attention(run: Run) -> dict[str, Any]:
         "extent": spacing * frame.shape,
         "cell": spacing * cell,
         "merged": merged,
-        "anatomy": _planes(anatomy, cell * merged) if maps and anatomy is not None else None,
+        "anatomy": _planes(anatomy, cell * merged, spacing) if maps and anatomy is not None else None,
         "fewest": FEWEST_PEOPLE,
     }
 
@@ -76,16 +77,16 @@ def _merge(cells: np.ndarray, size: int) -> np.ndarray:
     return whole.reshape([n for count in counts for n in (count, size)]).mean(axis=(1, 3, 5))
 
 
-def _planes(anatomy: np.ndarray, cell: int) -> list[dict[str, Any]]:
-    """For each axis, the slice through the middle of each layer of cells, as bytes. 0 is outside the brain."""
-    inside = anatomy != 0
-    low, high = np.percentile(anatomy[inside], (1, 99.5))
-    grey = np.where(inside, 1 + 254 * np.clip((anatomy - low) / ((high - low) or 1), 0, 1), 0).astype(
-        np.uint8
-    )
+def _planes(anatomy: np.ndarray, cell: int, spacing: np.ndarray) -> list[dict[str, Any]]:
+    """For each axis, the slice through the middle of each layer of cells, as bytes."""
+    from scipy import ndimage
+
+    # The background is 0, like the brain's mean. So is the fringe that few people reach, and it is faded out.
+    inside = ndimage.binary_fill_holes(np.abs(anatomy) > FRINGE)
+    fade = np.clip(2 * ndimage.gaussian_filter(inside.astype(np.float32), FADE_MM / spacing) - 1, 0, 1)
+    low, high = np.percentile(anatomy, (0.5, 99.9))
+    grey = (255 * fade * np.clip((anatomy - low) / ((high - low) or 1), 0, 1)).astype(np.uint8)
     step = -(-max(anatomy.shape) // MOST_PIXELS)
-    planes = [
-        np.moveaxis(grey, axis, 0)[cell // 2 :: cell, step // 2 :: step, step // 2 :: step]
-        for axis in range(3)
-    ]
+    pixels = slice(step // 2, None, step)
+    planes = [np.moveaxis(grey, axis, 0)[cell // 2 :: cell, pixels, pixels] for axis in range(3)]
     return [{"shape": own.shape, "bytes": base64.b64encode(own.tobytes()).decode()} for own in planes]

@@ -1,45 +1,36 @@
 """The page's data as compact JSON that is safe inside a <script> element."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 DIGITS = 6
+NULL = np.array(None)
 
 
-def rounded(values: Any, digits: int = DIGITS) -> list[Any]:
-    """Nested lists of numbers with so many significant digits, and None for those that are not finite."""
+def rounded(values: Any, digits: int = DIGITS) -> np.ndarray:
+    """To so many significant digits, but whole numbers in full."""
     array = np.asarray(values, dtype=float)
-    distinct, places = np.unique(array, return_inverse=True)
-    short = np.array([_number(value, digits) for value in distinct.tolist()], dtype=object)
-    return _Ready(short[places].reshape(array.shape).tolist())
-
-
-class _Ready(list):
-    """A list that needs no further look at its items."""
-
-
-def _number(value: float, digits: int) -> float | None:
-    if not math.isfinite(value):
-        return None
-    return int(value) if value.is_integer() else float(f"{value:.{digits}g}")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(array))), 0, 22)
+    return np.asarray(np.round(array * scale) / scale)
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):  # by column, so that no name is repeated. The page makes rows of it.
         return {"$columns": {name: _plain(column.to_numpy()) for name, column in value.items()}}
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind == "f" and value.ndim:
-            return rounded(value)
-        return _plain(value.tolist()) if value.dtype.kind in "fO" else value.tolist()
+    if isinstance(value, np.ndarray | np.generic | float):
+        array = np.asarray(value)
+        if array.dtype.kind == "f":
+            return np.where(np.isfinite(array), rounded(array).astype(object), NULL).tolist()
+        return _plain(array.tolist()) if array.dtype.kind == "O" else array.tolist()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple) and not isinstance(value, _Ready):
+    if isinstance(value, list | tuple):
         return [item if isinstance(item, str) else _plain(item) for item in value]
-    return _number(value, DIGITS) if isinstance(value, float) else value
+    return value
 
 
 def to_json(data: Any) -> str:

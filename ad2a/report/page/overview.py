@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ad2a.evaluation.metrics import METRICS
-from ad2a.evaluation.statistics import LEVEL
+from ad2a.evaluation.statistics import LEVEL, holm
 from ad2a.models.variants import VARIANTS
 from ad2a.report.groups import Group
 from ad2a.report.page import words
@@ -16,6 +17,7 @@ from ad2a.report.page.run import Run
 from ad2a.runs.status import duration
 
 CHANCE = 0.5
+VERBS = {"gain": "helped", "loss": "hurt"}
 Record = dict[str, Any]
 
 
@@ -108,14 +110,13 @@ def _judge(line: Line, row: Record, pairs: pd.DataFrame) -> None:
     line.contrast, line.gain = f"{row['variant']} − {row['control']}", _interval(row, "auc_diff")
     pair = pairs[(pairs["variant"] == row["variant"]) & (pairs["other"] == row["control"])]
     p = row["p_holm"]
-    line.evidence = "" if math.isnan(p) else "corrected p " + ("< 0.001" if p < 0.001 else f"= {p:.2g}")
+    line.evidence = "" if math.isnan(p) else "Holm p " + ("< 0.001" if p < 0.001 else f"= {p:.2g}")
     if not row["seed_noise_measured"]:
         line.verdict, line.evidence = "Unknown", "seed noise is unmeasured"
     elif not row["differs"]:
         line.verdict = "Cannot be told from noise"
     elif not (pair["p_holm_run"] < LEVEL).any():
-        line.verdict = "Doubtful"
-        line.evidence += " here, but not over all settings"
+        line.verdict = "Doubtful, among all settings"
     else:
         line.tone = "gain" if row["auc_diff"] > 0 else "loss"
         line.verdict = f"A {line.tone} beyond noise"
@@ -125,7 +126,7 @@ def _cautions(line: Line, row: Record, done: int, folds: int) -> list[str]:
     shares = f"{row['source_prevalence']:.0%} of the source and {row['target_prevalence']:.0%} of the target"
     cautions = {
         f"Only {done} of {folds} folds have a result.": done < folds,
-        "The AUC cannot be told from chance.": line.auc and not line.auc.low > CHANCE,
+        "The AUC cannot be shown to beat chance.": line.auc and not line.auc.low > CHANCE,
         "The selected model predicts one class for everyone in some trials.": row["collapsed"] > 0,
         f"The classes are mixed differently: the first is {shares}.": row["prevalence_shift"],
     }
@@ -133,9 +134,8 @@ def _cautions(line: Line, row: Record, done: int, folds: int) -> list[str]:
 
 
 def _headline(run: Run, lines: list[Line]) -> tuple[str, str]:
-    states = Counter(record.state for record in run.results.records.values())
-    if states and set(states) == {"failed"}:
-        return "Every trial failed.", "The trial table at the end of this page gives the kinds of failure."
+    if {record.state for record in run.results.records.values()} == {"failed"}:
+        return "Every trial failed.", "See Trials for the kinds of failure."
     if not any(line.variant for line in lines):
         return "No configuration is complete yet.", "A result needs all the seeds of a configuration."
     lines = [line for line in lines if line.recommends]
@@ -146,34 +146,45 @@ def _headline(run: Run, lines: list[Line]) -> tuple[str, str]:
             "The target cannot be scored: it lacks labels.",
             "Configurations were selected without them. Their predictions are in predictions.csv.",
         )
-    chance = all(line.auc and not line.auc.low > CHANCE for line in scored)
-    also = " No selected model can be told from chance." if chance else ""
-    pairs, points = (_recommending(run, table) for table in (run.summary.pairs, run.summary.configurations))
-    if not len(pairs) and len(run.study.seeds) > 1:
-        return "One variant has results, so there is none to compare it with.", also.strip()
+    headline, detail = _findings(run, scored)
+    if all(line.auc and not line.auc.low > CHANCE for line in scored):
+        detail += " No selected model can be shown to beat chance."
+    return headline, detail
+
+
+def _findings(run: Run, scored: list[Line]) -> tuple[str, str]:
+    """Only what survives a correction over the whole run, or many settings would always yield a finding."""
     if len(run.study.seeds) == 1:
-        return "Nothing can be told apart with one seed.", "Seed noise alone can make a gain." + also
+        return "Nothing can be told apart with one seed.", "Seed noise alone can make a gain."
     tones = Counter(line.tone for line in scored)
-    verbs = {"gain": "helped", "loss": "hurt"}
-    if found := [(verb, tones[tone]) for tone, verb in verbs.items() if tones[tone]]:
-        where = [
-            verb + (f" in {n} of {len(scored)} settings" if len(scored) > 1 else "") for verb, n in found
-        ]
-        return f"Adaptation {' and '.join(where)}.", "This holds after correcting for every comparison."
-    if differing := int((pairs["differs"] & (pairs["p_holm_run"] < LEVEL)).sum()):
+    share = " in {} of " + f"{len(scored)} settings" if len(scored) > 1 else ""
+    verbs = [verb + share.format(tones[tone]) for tone, verb in VERBS.items() if tones[tone]]
+    if verbs:
+        return f"Adaptation {' and '.join(verbs)}.", "This holds after correcting for every pair of variants."
+    pairs, effects, points = (
+        table if all(group.leaky for group in run.groups) else table[~table["leaky"]]
+        for table in (run.summary.pairs, run.summary.effects, run.summary.configurations)
+    )
+    if differing := int((pairs["p_holm_run"] < LEVEL).sum()):
         return (
             f"{differing} of {words.count(len(pairs), 'pair')} of variants can be told apart.",
-            "The gains below are not among them. See Variants.",
+            "See Variants. No gain in the table below is beyond noise.",
         )
-    detail = "No two variants differ by more than the noise of seeds and of who was tested." + also
-    if differing := int(points["differs"].sum()):
-        detail += f" Found with the test labels, {words.count(differing, 'configuration')} did differ from"
-        return "The selected variants cannot be told apart.", detail + " no adaptation."
+    if not len(pairs):
+        return "One variant has results.", "There is no other to compare it with."
+    clear = holm(np.concatenate([effects["p"], points["p"]])) < LEVEL
+    if names := list(dict.fromkeys(effects["effect"][clear[: len(effects)]])):
+        return (
+            "No two variants can be told apart.",
+            f"The effect of {words.listed(names)} can be: see Variants.",
+        )
+    if clear.any():
+        found = words.count(int(clear.sum()), "configuration")
+        return "No two variants can be told apart.", f"{found} can be told from no adaptation: see Surface."
+    detail = "No two variants differ by more than the noise of seeds and of who was tested."
+    if any(table["differs"].any() for table in (pairs, effects, points)):
+        detail = "What stands out in one figure below does not survive a correction over the whole run."
     return "Nothing can be told apart.", detail
-
-
-def _recommending(run: Run, table: pd.DataFrame) -> pd.DataFrame:
-    return table if all(group.leaky for group in run.groups) else table[~table["leaky"]]
 
 
 def _flags(run: Run) -> list[Flag]:
@@ -192,6 +203,8 @@ def _flags(run: Run) -> list[Flag]:
         flags.append(Flag(f"{words.count(states['failed'], 'trial')} failed", "See Trials."))
     if len(run.study.seeds) == 1:
         flags.append(Flag("One seed", "Seed noise is unmeasured, so every interval is too narrow."))
+    if len(run.study.seeds) == 2:
+        flags.append(Flag("Two seeds", "So few give wide intervals. Add seeds to narrow them."))
     if leaky := list(dict.fromkeys(group.key["split"] for group in run.groups if group.leaky)):
         end = (
             "and give no recommendation" if len(leaky) < len(run.study.splits) else "so scores are optimistic"

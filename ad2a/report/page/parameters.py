@@ -19,7 +19,7 @@ def parameters(run: Run) -> dict[str, Any]:
         names = run.varied[variant]
         # After hard pruning too few are complete, and the early score is all that the rest have.
         outcome = next((name for name in ("auc", "early_auc") if points[name].count() >= FEWEST), None)
-        if names and outcome:
+        if len(names) > 1 and outcome:
             own = points[points[outcome].notna()].head(MOST)
             places = np.column_stack([run.axes[variant][name].place(own[name]) for name in names])
             # Folds differ in difficulty, which is no parameter's doing.

@@ -26,7 +26,9 @@ class Section(NamedTuple):
 
 
 SECTIONS = [
-    Section("surface", "Surface", "How does the score depend on α and β?", surface),
+    Section(
+        "surface", "Surface", "How does the score change over α and β, or whatever else was varied?", surface
+    ),
     Section("slices", "Slices", "What does each parameter do, with the others held?", slices),
     Section("variants", "Variants", "Which parts of the model earn their place?", comparisons.variants),
     Section(

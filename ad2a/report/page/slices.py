@@ -6,21 +6,26 @@ from ad2a.report.page import words
 from ad2a.report.page.points import LANE
 from ad2a.report.page.run import Run
 
-MOST_LINES = 8
+MOST_LINES = 12
 
 
 def slices(run: Run) -> list[dict[str, Any]]:
     """Lines through complete points that differ in one parameter alone, the longest of a lane first."""
     lines = []
     for lane, points in run.points[run.points["state"] == "complete"].groupby(LANE):
-        varied = run.varied[lane[-1]]
+        varied, selected = run.varied[lane[-1]], set(points.index[points["selected"]])
         for name in varied:
             others = [other for other in varied if other != name]
             rows = points.iloc[run.axes[lane[-1]][name].place(points[name]).argsort()]
             held: dict[tuple[float, ...], list[int]] = {}
             for row, values in zip(rows.index.tolist(), rows[others].to_numpy().tolist(), strict=True):
                 held.setdefault(tuple(values), []).append(row)
-            longest = sorted(held, key=lambda values: (-len(held[values]), values))[:MOST_LINES]
+            # Of equally long lines, first the paper's, with the other weight at 0, and then the selected one.
+            ranks = {
+                values: (-len(own), any(values), selected.isdisjoint(own), values)
+                for values, own in held.items()
+            }
+            longest = sorted(ranks, key=ranks.__getitem__)[:MOST_LINES]
             lines += [
                 {
                     **dict(zip(LANE, lane, strict=True)),

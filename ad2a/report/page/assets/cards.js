@@ -4,30 +4,49 @@
 //   rows: the data, for CSV
 //   whole: it covers more than the picked split, and marks leaky ones itself
 //   about: what an exported figure is of, where that is not the picked setting
-// A figure is drawn only once it is near the window.
+// A figure is drawn only once it is near the window, and one at a time, so that the page keeps answering.
 
 const cards = new Map();
-const nearby = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) cards.get(target.id).near = isIntersecting;
-    drawNearby();
-  },
-  { rootMargin: "200px" },
-);
 
-function drawNearby() {
-  if (window.Plotly) for (const card of cards.values()) if (card.near) draw(card);
+function watcher(key, options) {
+  return new IntersectionObserver((entries) => {
+    for (const { target, intersectionRatio } of entries) cards.get(target.id)[key] = intersectionRatio > options.threshold;
+    drawNearby();
+  }, options);
+}
+
+const watchers = [watcher("near", { rootMargin: "200px", threshold: 0 }), watcher("seen", { threshold: 0.5 })];
+// Without a GPU, starting WebGL stalls the page for seconds. Such a figure waits until half of it is in view.
+const usesWebGL = (card) => card.spec.plot.traces.some((trace) => ["surface", "parcoords"].includes(trace.type));
+let drawing = false;
+
+async function drawNearby() {
+  if (drawing || !window.Plotly) return;
+  const stale = [...cards.values()].filter((card) => card.spec.plot && card.drawn !== card.wanted && card.figure.isConnected);
+  const next = stale.find((card) => card.near && !usesWebGL(card)) ?? stale.find((card) => (card.drawn ? card.near : card.seen));
+  if (!next) return;
+  drawing = true;
+  try {
+    await draw(next);
+  } finally {
+    requestAnimationFrame(() =>
+      setTimeout(() => {
+        drawing = false;
+        drawNearby();
+      }),
+    );
+  }
 }
 
 async function draw(card) {
-  const { spec, canvas, figure } = card;
-  if (!spec.plot || card.drawn === spec || !figure.isConnected) return;
-  card.drawn = spec;
+  const { spec, canvas, figure, wanted } = card;
+  if (card.drawn === wanted) return;
+  card.drawn = wanted;
   const layout = styled({ ...spec.plot.layout, height: spec.height });
   const isNew = !canvas.on;
   await Plotly.react(canvas, spec.plot.traces, layout, { displayModeBar: false, responsive: true, scrollZoom: false, showTips: false });
   if (isNew) canvas.on("plotly_relayout", (change) => card.spec.onRelayout?.(change));
-  if (card.spec === spec) figure.ariaBusy = "false";
+  if (card.wanted === wanted) figure.ariaBusy = "false";
 }
 
 function save(name, href) {
@@ -40,8 +59,8 @@ async function saveImage(card, format) {
   const { spec, canvas, group } = card;
   const about = [spec.about ?? (!spec.whole && settingName(group)), RUN.synthetic && "synthetic data"].filter(Boolean).join("; ");
   const title = { text: plain(spec.title), subtitle: { text: plain(about) }, x: 0.01, y: 0.98, yanchor: "top", font: { size: 14 } };
-  const layout = { ...structuredClone(canvas.layout), title, margin: { ...canvas.layout.margin, t: 100 } };
-  const size = { width: Math.max(canvas.clientWidth, 640), height: spec.height + 90, scale: format === "png" ? 3 : 1 };
+  const layout = { ...structuredClone(canvas.layout), title, margin: { ...canvas.layout.margin, t: Math.max(canvas.layout.margin.t + 64, 110) } };
+  const size = { width: Math.max(canvas.clientWidth, 640), height: spec.height + 80, scale: format === "png" ? 3 : 1 };
   save(`${spec.id}.${format}`, await Plotly.toImage({ data: canvas.data, layout }, { format, ...size }));
 }
 
@@ -57,9 +76,9 @@ function cardOf(spec, group) {
   if (!cards.has(spec.id)) {
     const figure = element("figure", { id: spec.id, className: "card" });
     cards.set(spec.id, { figure, canvas: element("div", { className: "plot" }) });
-    nearby.observe(figure);
+    for (const own of watchers) own.observe(figure);
   }
-  const card = Object.assign(cards.get(spec.id), { spec, group });
+  const card = Object.assign(cards.get(spec.id), { spec, group, wanted: JSON.stringify([spec.plot, spec.height, spec.span]) });
   const button = (name, onclick) => element("button", { name, onclick }, name);
   const leaky = group.leaky && !spec.whole && element("mark", {}, "leaky split");
   const header = element(
@@ -74,7 +93,7 @@ function cardOf(spec, group) {
   const parts = [header, spec.plot && card.canvas, ...(spec.table ? tableOf(spec.id, spec.table) : []), ...paragraphs];
   card.canvas.style.height = `${spec.height}px`;
   card.figure.style.setProperty("--span", spec.span ?? 6);
-  card.figure.ariaBusy = String(Boolean(spec.plot));
+  card.figure.ariaBusy = String(Boolean(spec.plot) && card.wanted !== card.drawn);
   card.figure.replaceChildren(...parts.filter(Boolean));
   return card.figure;
 }

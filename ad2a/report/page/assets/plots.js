@@ -3,24 +3,26 @@
 const [INK, SOFT, FAINT, GRID, ACCENT] = ["#1d2433", "#5d6679", "#aab1bf", "#eceef2", "#2458c5"];
 const [GOOD, BAD, MARK] = ["#14804a", "#c2391b", "#f03e1d"];
 const PALETTE = ["#7d8aa3", "#009e73", "#e69f00", "#2458c5", "#cc79a7", "#56b4e9", "#d55e00", "#6b4fa0", "#8c6d31"];
+const HEAT = [[0, "#0d0887"], [0.25, "#7e03a8"], [0.5, "#cc4778"], [0.75, "#f89540"], [1, "#f0f921"]];
 const BLUES = [[0, "#f3f6fd"], [1, "#6f9bec"]];
+const LEGEND = { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", font: { size: 11 } };
 
 function colourOf(variant) {
   const names = distinct(["ADN", "ADN-T", "AD2A-S", "AD2A", ...Object.keys(RUN.variants)]);
   return PALETTE[names.indexOf(variant) % PALETTE.length];
 }
 
-const axis = (title, more = {}) => ({ title: { text: plain(title), standoff: 8 }, ...more });
+const axis = (title, more = {}) => ({ title: { text: plain(title), standoff: 8, font: { size: 12 } }, ...more });
 const named = (names, more = {}) => ({ tickvals: names.map((_, at) => at), ticktext: names.map(plain), showgrid: false, ...more });
-const colourBar = (title) => ({ title: { text: plain(title), side: "right" }, thickness: 10, outlinewidth: 0, len: 0.85 });
+const colourBar = (title) => ({ title: { text: plain(title), side: "right", font: { size: 12 } }, thickness: 10, outlinewidth: 0, len: 0.85 });
 
 function styled(layout) {
-  const plainAxis = { gridcolor: GRID, zeroline: false, automargin: true, ticklabelstandoff: 4 };
+  const plainAxis = { gridcolor: GRID, zeroline: false, automargin: true, ticks: "", ticklabelstandoff: 4 };
   return {
     template: { layout: { xaxis: plainAxis, yaxis: plainAxis } },
     font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: SOFT },
     margin: { l: 8, r: 12, t: 8, b: 8 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
+    legend: LEGEND,
     hoverlabel: { bgcolor: "#fff", bordercolor: FAINT, font: { color: INK }, align: "left" },
     hovermode: "closest",
     paper_bgcolor: "#fff",
@@ -29,34 +31,35 @@ function styled(layout) {
   };
 }
 
-/** A range that is at least `least` wide, so that tiny differences do not fill a scale. */
+/** A range of scores that is at least `least` wide, so that tiny differences do not fill a scale. */
 function atLeast(values, least) {
   const [low, high] = extent(values);
-  const extra = Math.max(least - (high - low), 0) / 2;
-  return [low - extra, high + extra];
+  if (high - low >= least) return [low, high];
+  const start = Math.min(Math.max((low + high - least) / 2, 0), 1 - least);
+  return [start, start + least];
 }
 
 function rule(direction, at, more = {}) {
   const across = direction === "x" ? { x0: at, x1: at, yref: "paper", y0: 0, y1: 1 } : { y0: at, y1: at, xref: "paper", x0: 0, x1: 1 };
-  return { type: "line", layer: "below", line: { color: FAINT, width: 1, dash: "dot" }, ...across, ...more };
+  return { type: "line", layer: "below", line: { color: SOFT, width: 1, dash: "dot" }, ...across, ...more };
 }
 
 function errorBars(rows, name, color) {
   const reach = (end) => rows.map((row) => (known(row[end]) ? Math.abs(row[end] - row[name]) : null));
-  return { array: reach(`${name}_high`), arrayminus: reach(`${name}_low`), color, thickness: 1.5, width: 0 };
+  return { array: reach(`${name}_high`), arrayminus: reach(`${name}_low`), color, thickness: 1.5, width: 2 };
 }
 
 // A parameter's axis, as axes.py lays it out: places are logarithms, and 0 has one of its own.
 const placeOn = (scale, value) => (!scale.log ? value : value === 0 ? scale.zero : Math.log10(value));
 const scaleTitle = (scale) => RUN.parameters[scale.name] + (scale.log && scale.nodes.length > 1 ? " (log scale)" : "");
-const scaleAxis = (scale, more = {}) => axis(scaleTitle(scale), { tickvals: scale.ticks, ticktext: scale.labels, ...more });
+const scaleAxis = (scale, more = {}) => axis(scaleTitle(scale), { tickvals: scale.ticks, ticktext: scale.labels, tickangle: 0, ...more });
 
 /** The gap in a log axis between 0 and the other values. */
 function zeroBreak(scale, direction) {
   const at = scale.nodes.indexOf(0);
   if (!scale.log || at < 0) return [];
   const middle = (scale.zero + placeOn(scale, scale.nodes[at ? at - 1 : 1])) / 2;
-  return [rule(direction, middle, { layer: "above", line: { color: FAINT, width: 1, dash: "dash" } })];
+  return [rule(direction, middle, { layer: "above", line: { color: "#fff", width: 7 } })];
 }
 
 /** One estimate with its interval on each line. Rows have `label`, `colour`, and `name` with its bounds. */

@@ -14,7 +14,7 @@ section("attention", ({ maps, corner, extent: size, cell, merged, anatomy, fewes
   // Each plane cuts one axis of RAS, and shows the other two.
   const planes = [["sagittal", 0, 1, 2], ["coronal", 1, 0, 2], ["axial", 2, 0, 1]].map(([name, cut, across, up]) => {
     const levels = centres[cut].map((mm, at) => [at, `${fixed(mm, 0)} mm`]);
-    const level = view.pick(name, "xyz"[cut], levels, Math.floor((counts[cut] - 1) / 2));
+    const level = view.pick(name, "xyz"[cut], levels, Math.min(Math.floor(size[cut] / 2 / width[cut]), counts[cut] - 1));
     return { name: `${name}, ${"xyz"[cut]} = ${levels[level][1]}`, cut, across, up, level };
   });
 
@@ -31,13 +31,13 @@ section("attention", ({ maps, corner, extent: size, cell, merged, anatomy, fewes
     const at = (i, j) => Object.assign([], { [cut]: level, [across]: i, [up]: j }).reduce((part, index) => part[index], cells);
     const z = centres[up].map((_, j) => centres[across].map((_, i) => at(i, j)));
     const place = { x0: centres[across][0], dx: width[across], y0: centres[up][0], dy: width[up] };
-    return { type: "heatmap", name: "attention", z, ...place, coloraxis: "coloraxis", opacity: anatomy ? 0.55 : 1, xgap: 1, ygap: 1, hovertemplate: "attention %{z:.3f}<extra></extra>" };
+    return { type: "heatmap", name: "attention", z, ...place, coloraxis: "coloraxis", opacity: anatomy ? 0.5 : 1, xgap: 1, ygap: 1, hovertemplate: "attention %{z:.3f}<extra></extra>" };
   }
 
   const [cmin, cmax] = atLeast(column(means, "cells").flat(3), 0.1);
   const layout = {
     grid: { rows: means.length, columns: 3, pattern: "independent", xgap: 0.04, ygap: 0.06 },
-    coloraxis: { cmin, cmax, colorscale: "Plasma", colorbar: colourBar("attention") },
+    coloraxis: { cmin, cmax, colorscale: HEAT, colorbar: colourBar("attention") },
     margin: { l: 40, r: 12, t: 24, b: 4 },
     annotations: [],
   };
@@ -49,7 +49,7 @@ section("attention", ({ maps, corner, extent: size, cell, merged, anatomy, fewes
       layout[`yaxis${id}`] = { ...span(plane.up), scaleanchor: `x${id}` };
       const label = (text, more) => layout.annotations.push({ text: plain(text), xref: `x${id} domain`, yref: `y${id} domain`, showarrow: false, ...more });
       if (!row) label(plane.name, { x: 0.5, y: 1, yanchor: "bottom" });
-      if (!place) label(`${own.label}, ${own.people} people`, { x: 0, y: 0.5, xanchor: "right", textangle: -90, font: { color: INK, size: 12 } });
+      if (!place) label(`${own.label}, ${own.people} people`, { x: 0, y: 0.5, xanchor: "right", xshift: -6, textangle: -90, font: { color: INK, size: 12 } });
       if (plane.across === 0) label("L", { x: 0, y: 0, xanchor: "left", yanchor: "bottom", font: { color: "#fff" } });
       return [...(anatomy ? [brain(plane)] : []), overlay(own.cells, plane)].map((trace) => ({ ...trace, xaxis: `x${id}`, yaxis: `y${id}` }));
     }),
@@ -67,6 +67,7 @@ section("attention", ({ maps, corner, extent: size, cell, merged, anatomy, fewes
       warning: found.collapsed && `Attention has collapsed to a constant in ${found.collapsed} of ${counted(found.trials, "trial")}, where it points at nothing.`,
       note: sentences(
         `One cell of the network’s map is ${distinct(cell.map(short)).join(" × ")} mm wide, and sees still further: it cannot single out a smaller structure. Cells are not smoothed.`,
+        counts.some((count, along) => count * width[along] < size[along] - 0.01) && "Where there is no cell, pooling drops the edge of the scan.",
         merged > 1 && `Each square is the mean of ${merged}³ cells.`,
         `Means over ${counted(found.trials, "trial")} of the selected configuration${anatomy ? ", on the cohort’s mean scan" : ""}.`,
         privacy,

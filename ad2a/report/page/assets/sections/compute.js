@@ -35,7 +35,7 @@ section("compute", ({ totals, seconds, hardware }) => {
       ...common,
       id: "compute-time",
       title: "Time in trials",
-      plot: { traces: time, layout: { barmode: "stack", showlegend: true, legend: { ...styled({}).legend, traceorder: "normal" }, xaxis: axis(unit), yaxis: down(variants) } },
+      plot: { traces: time, layout: { barmode: "stack", showlegend: true, xaxis: axis(unit), yaxis: down(variants) } },
       rows: seconds,
       note: `${short(totals.seconds / size)} ${unit} in all${hardware ? `, with ${hardware}` : ""}. A shared stage is divided among its trials.`,
     },

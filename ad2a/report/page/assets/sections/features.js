@@ -18,7 +18,7 @@ section("features", ({ pairs, most }, view) => {
       }),
     );
     const bare = { showticklabels: false, showgrid: false };
-    const layout = { xaxis: bare, yaxis: bare, plot_bgcolor: "#fafbfc", legend: { ...styled({}).legend, font: { size: 10.5 } } };
+    const layout = { xaxis: bare, yaxis: bare, plot_bgcolor: "#fafbfc", legend: { ...LEGEND, entrywidth: 0.49, entrywidthmode: "fraction" } };
     const note = stage === "before" ? "At the end of pretraining." : `${variant}, seed ${seed}: the classifier’s last hidden layer.`;
     return { ...card, height: 330, plot: { traces, layout }, rows: points, note: `${note} Distances between clusters mean little.` };
   });

@@ -14,7 +14,7 @@ section("learning", (lanes, view) => {
   };
   const second = view.pick("series", "Beside it", Object.entries(titles).filter(([name]) => lane.curves.some((curve) => curve[name])));
   const kindOf = (point) => (point.selected && view.group.recommends ? "selected" : point.state);
-  const kinds = { pruned: [FAINT, 1, "x-thin"], failed: [BAD, 1, "asterisk"], unfinished: ["#e69f00", 1, "circle-open"], complete: ["#7fa1e6", 1.3, "circle"], selected: [MARK, 2.5, "circle"] };
+  const kinds = { complete: ["#7fa1e6", 1.3, "circle"], pruned: [FAINT, 1, "x-thin"], failed: [BAD, 1, "asterisk"], unfinished: ["#e69f00", 1, "circle-open"], selected: [MARK, 2.5, "circle"] };
 
   function figure(id, name, title) {
     const drawn = lane.curves.filter((curve) => curve[name]);
@@ -29,12 +29,12 @@ section("learning", (lanes, view) => {
         hovertext: joined((curve) => curve.epochs.map(() => plain(parameterText(points.get(curve.config))))),
         hovertemplate: "%{hovertext}<br>epoch %{x}: %{y:.3f}<extra></extra>",
         line: { color, width },
-        marker: { symbol, color, opacity: 1, line: { color, width: 1.3 }, size: joined((curve) => curve.epochs.map((_, at) => (at + 1 < curve.epochs.length ? 0 : 7))).map(Number) },
+        marker: { symbol, color, opacity: 1, line: { color: kind === "pruned" ? INK : color, width: 1.3 }, size: joined((curve) => curve.epochs.map((_, at) => (at + 1 < curve.epochs.length ? 0 : 7))).map(Number) },
       };
       return own.length ? [trace] : [];
     });
     const last = extent(drawn.map((curve) => curve.epochs.at(-1)))[1];
-    const label = { text: "pretraining", textposition: "top left", font: { size: 11, color: SOFT } };
+    const label = { text: "pretraining", textposition: "middle center", font: { size: 11, color: SOFT } };
     const shade = { type: "rect", layer: "below", x0: 0.5, x1: lane.pretraining, yref: "paper", y0: 0, y1: 1, fillcolor: "#f3f4f7", line: { width: 0 }, label };
     const layout = { xaxis: axis("epoch", { showgrid: false, ...(last < 10 && { dtick: 1 }) }), yaxis: axis(title), showlegend: true, shapes: lane.pretraining ? [shade] : [] };
     const rows = drawn.flatMap((curve) => curve.epochs.map((epoch, at) => ({ ...only(points.get(curve.config), ["fold", "variant", "config", "state"]), epoch, [name]: curve[name][at] })));

@@ -6,6 +6,7 @@ section("parameters", ({ fits, fewest }, view) => {
   function importance() {
     const card = { id: "parameters-importance", title: "Importance", span: 2 };
     const [fit] = where(view.own(fits), { variant });
+    if (varied.length < 2) return { ...card, empty: `Only ${RUN.parameters[varied[0]]} varies for ${variant}. See Slices.` };
     if (!fit) return { ...card, empty: `This needs ${fewest} configurations with a target AUC. With fewer, it would rank noise.` };
     const rows = varied.map((name) => ({ parameter: RUN.parameters[name], share: fit.shares[name] ?? 0 })).sort((a, b) => b.share - a.share);
     rows.push({ parameter: "unexplained", share: 1 - mean(column(rows, "share")) * rows.length });

@@ -9,10 +9,11 @@ section("predictions", ({ rates, curves, confusion, subgroups }, view) => {
     xaxis: axis(x, { range: [-0.02, 1.02], dtick: 0.25 }),
     yaxis: axis(y, { range: [-0.02, 1.02], dtick: 0.25 }),
     shapes: [{ type: "line", layer: "below", x0: 0, y0: 0, x1: 1, y1: 1, line: { color: FAINT, width: 1, dash: "dot" } }],
-    legend: { ...styled({}).legend, itemwidth: 30, font: { size: 10.5 } },
+    legend: { ...LEGEND, x: 1, xanchor: "right", y: 0.01, orientation: "v", bgcolor: "#fffc", font: { size: 10 } },
   });
   const look = (curve) => ({
     name: curve.variant,
+    showlegend: true,
     opacity: curve.variant === variant ? 1 : 0.5,
     line: { color: colourOf(curve.variant), width: curve.variant === variant ? 2.5 : 1.2 },
     hovertemplate: "%{x:.2f}, %{y:.2f}",

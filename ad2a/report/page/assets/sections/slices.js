@@ -9,7 +9,7 @@ section("slices", (allLines, view) => {
 
   return names.map((name) => {
     const points = complete.filter((point) => RUN.variants[point.variant].varied.includes(name));
-    const variants = distinct(column(points, "variant"));
+    const variants = Object.keys(RUN.variants).filter((variant) => points.some((point) => point.variant === variant));
     const scale = variants.map((variant) => RUN.variants[variant].axes[name]).reduce((a, b) => (b.nodes.length > a.nodes.length ? b : a));
     // Variants stand a little apart, so that their intervals do not hide each other.
     const nudge = (scale.ticks.at(-1) - scale.ticks[0]) / 90;
@@ -31,11 +31,11 @@ section("slices", (allLines, view) => {
         const look = { mode: "lines+markers", line: { color, width: 2, dash: at ? "dot" : "solid" }, marker: { size: 7 } };
         return { name: plain(label), ...placed(rows), ...look, error_y: errorBars(rows, metric, `${color}77`), label, first: !at };
       });
-      const dots = { name: own.length ? `${variant}, other values` : variant, ...placed(rest), mode: "markers", marker: { color, size: 6, opacity: few ? 1 : 0.3 } };
+      const dots = { name: variant, showlegend: !own.length, ...placed(rest), mode: "markers", marker: { color, size: 6, opacity: few ? 1 : 0.3 } };
       return [...curves, ...(rest.length ? [{ ...dots, first: true, ...(few && { error_y: errorBars(rest, metric, `${color}77`) }) }] : [])];
     });
     const more = traces.filter((trace) => !trace.first).map((trace) => trace.label);
-    const extra = more.length ? view.pick(`hold-${name}`, `Add to ${RUN.parameters[name]}`, ["nothing", ...more]) : null;
+    const extra = more.length ? view.pick(`hold-${name}`, `Add to ${RUN.parameters[name]}`, ["no line", ...more]) : null;
 
     const controls = distinct(view.own(RUN.summary).filter((row) => variants.includes(row.variant)).map((row) => row.control))
       .filter((control) => !variants.includes(control))
@@ -52,7 +52,7 @@ section("slices", (allLines, view) => {
         layout: { xaxis: scaleAxis(scale), yaxis: axis(title), shapes: zeroBreak(scale, "x"), showlegend: true },
       },
       rows: points.map((point) => only(point, ["fold", "variant", "config", ...Object.keys(RUN.variants[point.variant].axes), ...bounded(metric)])),
-      note: `Complete configurations only. A line joins those that differ in ${RUN.parameters[name]} alone. ${scored ? "Bars are 95% intervals." : NO_LABELS}`,
+      note: `A line joins complete configurations that differ in ${RUN.parameters[name]} alone, and loose dots are the rest. ${scored ? "Bars are 95% intervals." : NO_LABELS}`,
     };
   });
 });

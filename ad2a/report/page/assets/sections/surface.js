@@ -21,8 +21,9 @@ section("surface", ({ planes, lanes }, view) => {
 
   const measured = points.filter((point) => known(valueOf(point)));
   const [cmin, cmax] = measured.length ? atLeast(measured.map(valueOf), 0.05) : [0, 1];
-  const colorscale = { width: "Cividis", early: "Plasma" }[show] ?? "Viridis";
+  const colorscale = { width: "Cividis", early: HEAT }[show] ?? "Viridis";
   const coloraxis = { cmin, cmax, colorscale, colorbar: colourBar(title) };
+  const legend = { ...LEGEND, itemsizing: "constant" };
   const along = (at, values) => values.map((value) => (scales[at] ? placeOn(scales[at], value) : 0));
   const placed = (rows) => Object.fromEntries(["x", "y"].map((key, at) => [key, along(at, column(rows, scales[at]?.name))]));
   const nodes = { x: along(0, scales[0].nodes), y: along(1, scales[1]?.nodes ?? [0]) };
@@ -53,22 +54,28 @@ section("surface", ({ planes, lanes }, view) => {
     const heat = { type: "heatmap", ...nodes, coloraxis: "coloraxis", xgap: tiled ? 2 : 0, ygap: tiled ? 2 : 0, hoverongaps: false };
     const crowd = points.length > 300 ? 0.5 : 1;
     const dot = { size: 12 * crowd, color: measured.map(valueOf), coloraxis: "coloraxis", line: { color: "#fff", width: crowd } };
-    const numbers = { texttemplate: "%{z:.2f}", textfont: { size: 10.5 } };
+    const tiles = layer.measured.flatMap((row, j) => row.flatMap((z, i) => (known(z) ? [{ x: nodes.x[i], y: nodes.y[j], z }] : [])));
+    const textfont = { size: 11, color: tiles.map(({ z }) => (z - cmin > 0.55 * (cmax - cmin) ? "#000" : "#fff")) };
+    const numbers = { mode: "text", x: column(tiles, "x"), y: column(tiles, "y"), text: tiles.map(({ z }) => fixed(z, 2)), textfont };
     const traces = [
       { ...heat, name: "interpolated", z: layer.between, opacity: 0.3, hovertemplate: "about %{z:.2f}, interpolated<extra></extra>" },
-      { ...heat, name: "tiles", z: layer.measured, hoverinfo: "skip", ...(tiled && numbers) },
+      { ...heat, name: "tiles", z: layer.measured, hoverinfo: "skip" },
+      { name: "numbers", ...numbers, hoverinfo: "skip", showlegend: false },
       { name: "measured", ...placed(measured), customdata: measured.map(valueOf), ...hover(measured), showlegend: !tiled, mode: "markers", marker: { ...dot, opacity: tiled ? 0 : 1 } },
       ...ended.map(([name, rows, symbol, color]) => ({ name, ...placed(rows), ...hover(rows), mode: "markers", marker: { symbol, color, size: 7 * crowd, line: { color, width: 1.3 * crowd } } })),
       ...marks.map(([name, rows, symbol, color, size]) => ({ name, ...placed(rows), hoverinfo: "skip", mode: "markers", cliponaxis: false, marker: { symbol, color, size: size * (tiled ? 31 : 18), line: { width: 2 } } })),
     ];
     const padded = (places) => {
       const [first, last] = [places[1] - places[0] || 1, places.at(-1) - places.at(-2) || 1];
-      return { showgrid: false, range: [places[0] - first / 2, places.at(-1) + last / 2] };
+      return { showgrid: false, automargin: false, range: [places[0] - first / 2, places.at(-1) + last / 2] };
     };
     const layout = {
       coloraxis,
       showlegend: true,
+      legend,
       plot_bgcolor: "#fafbfc",
+      // Fixed margins spare plotly a second pass over thousands of points.
+      margin: { l: scales[1] ? 54 : 8, r: 78, t: 8 + 19 * (scales[1] ? Math.ceil((ended.length + marks.length + !tiled) / 2) : 1), b: 44, autoexpand: false },
       xaxis: scaleAxis(scales[0], padded(nodes.x)),
       yaxis: scales[1] ? scaleAxis(scales[1], padded(nodes.y)) : { visible: false, range: [-0.5, 0.5] },
       shapes: scales.flatMap((scale, at) => zeroBreak(scale, "xy"[at])),
@@ -84,21 +91,21 @@ section("surface", ({ planes, lanes }, view) => {
     const dots = (name, rows, marker, height = valueOf) => ({ type: "scatter3d", mode: "markers", name, ...placed(rows), z: rows.map(height), ...hover(rows), marker });
     const traces = [
       { type: "surface", name: "interpolated", ...nodes, z, coloraxis: "coloraxis", opacity: 0.8, hoverinfo: "skip", lighting: { ambient: 0.9, diffuse: 0.3, specular: 0 } },
-      { ...dots("measured", measured, { size: measured.length > 300 ? 2 : 3.5, color: INK }), ...(bars && { error_z: errorBars(measured, view.metric, SOFT) }) },
-      ...ended.map(([name, rows, , color]) => dots(`${name} (on the floor)`, rows, { size: 2, symbol: "x", color }, () => floor)),
+      { ...dots("measured", measured, { size: measured.length > 30 ? 2.2 : 3.5, color: INK }), ...(bars && { error_z: { ...errorBars(measured, view.metric, SOFT), width: 0 } }) },
+      ...ended.map(([name, rows, , color]) => dots(`${name} (on the floor)`, rows, { size: 5, symbol: "cross", color }, () => floor)),
       ...marks.map(([name, rows, symbol, color, size]) => dots(name, rows.filter((point) => known(valueOf(point))), { size: 9 * size, symbol, color, line: { width: 3, color } })),
     ];
     const wall = { gridcolor: "#dde1e8", zeroline: false, showspikes: false, tickfont: { size: 10 } };
-    const side = (scale) => ({ ...wall, title: { text: RUN.parameters[scale.name] }, tickvals: scale.ticks, ticktext: scale.labels });
-    const eye = state.eye?.split(",").map(Number) ?? [-1.3, -1.55, 0.85];
+    const side = (scale) => ({ ...wall, title: { text: RUN.parameters[scale.name], font: { size: 13 } }, tickvals: scale.ticks, ticktext: scale.labels });
+    const eye = state.eye?.split(",").map(Number) ?? [-1.2, -1.45, 0.8];
     const scene = {
       xaxis: side(scales[0]),
       yaxis: side(scales[1]),
-      zaxis: { ...wall, title: { text: { width: "interval width", early: "early AUC", source: "source AUC" }[show] ?? title }, range: [floor - 0.002, most + 0.005] },
+      zaxis: { ...wall, title: { text: { width: "interval width", early: "early AUC", source: "source AUC" }[show] ?? title, font: { size: 12 } }, range: [floor - 0.002, most + 0.005] },
       aspectratio: { x: 1.05, y: 1.05, z: 0.7 },
       camera: { eye: { x: eye[0], y: eye[1], z: eye[2] }, center: { x: 0, y: 0, z: -0.18 } },
     };
-    return { traces, layout: { scene, showlegend: true, coloraxis: { ...coloraxis, showscale: false }, margin: { l: 0, r: 0, t: 8, b: 0 } } };
+    return { traces, layout: { scene, showlegend: true, legend, coloraxis: { ...coloraxis, showscale: false }, margin: { l: 0, r: 0, t: 8, b: 0 } } };
   }
 
   const [selected, oracle] = ["selected", "oracle"].map((name) => points.find((point) => point[name] && known(point.auc)));
@@ -117,7 +124,7 @@ section("surface", ({ planes, lanes }, view) => {
       plot: map(),
       note: sentences(
         tiled ? "Solid tiles are measured." : "Dots are measured.",
-        "Pale ones are interpolated, and blank ones are far from any score.",
+        layer.between.flat().some(known) && "Pale colour is interpolated, and only near a measured point.",
         others.length && tiled && `A tile is the mean over ${others.map((name) => RUN.parameters[name]).join(", ")}.`,
         selected && oracle && view.group.recommends && fold !== ALL_FOLDS && `The selected point is ${fixed(oracle.auc - selected.auc)} AUC below the oracle’s.`,
         !layers[view.metric] && view.lacking,
@@ -132,7 +139,7 @@ section("surface", ({ planes, lanes }, view) => {
       note: sentences(
         "Drag to turn it.",
         halves.length && `A point’s 95% interval is about ±${fixed(mean(halves), 2)}, so smaller bumps may be noise.`,
-        control && tested.length && RUN.seeds > 1 && `${where(tested, { differs: 1 }).length} of ${tested.length} complete points can be told from ${control} in AUC.`,
+        control && tested.length && RUN.seeds > 1 && `Of ${counted(tested.length, "complete point")}, ${where(tested, { differs: 1 }).length || "none"} can be told from ${control} in AUC.`,
       ),
     },
   ];

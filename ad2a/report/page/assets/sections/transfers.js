@@ -6,14 +6,14 @@ section("transfers", (sides, view) => {
   const variant = view.variant(column(scored, "variant"));
   if (!variant) return [{ ...card, empty: view.lacking }];
   const rows = where(scored, { variant });
-  const [sources, targets] = [0, 1].map((side) => distinct(groups.map((group) => sides[group.number][side])));
+  const [sources, targets] = [0, 1].map((side) => distinct(groups.map((group) => sides[group.number][side])).sort());
 
   const figure = (name, format, star, look) => {
     const cell = (source, target) => {
       const row = rows.find((own) => sides[own.group][0] === source && sides[own.group][1] === target);
       const [value, low, high] = bounded(name).map((key) => row?.[key]);
       const range = known(low) && `${format(low)} to ${format(high)}`;
-      return known(value) ? { value, text: `<b>${format(value)}${star(row)}</b><br><span style="font-size:9px">${range || ""}</span>` } : null;
+      return known(value) ? { value, text: `<b>${format(value)}${star(row)}</b><br><span style="font-size:10px">${range || ""}</span>` } : null;
     };
     const plot = matrix(sources, targets, cell, { titles: ["source", "target"], ...look });
     return { plot, rows, span: hasGain ? 3 : 6, height: 70 + 62 * sources.length, about: `${view.group.task}, split by ${splitName(view.group)}` };

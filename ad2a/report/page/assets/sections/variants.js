@@ -8,7 +8,7 @@ section("variants", ({ pairs, effects }, view) => {
 
   function scores() {
     const beside = (name, key, symbol) => {
-      const x = column(scored, key);
+      const x = scored.map((row) => (key === "oracle_auc" && row.configurations < 2 ? null : row[key]));
       const marker = { symbol, size: 9, color: SOFT };
       return x.some(known) ? [{ name, x, y: x.map((_, at) => at), mode: "markers", marker, hovertemplate: "%{x:.3f}", showlegend: true }] : [];
     };
