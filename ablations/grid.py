@@ -62,7 +62,7 @@ def _selected(results: Results) -> Selected:
 
 def _axes(study: Study, variant: Variant, selected: Parameters | None) -> dict[str, tuple[float, ...]]:
     """Values under [ablate], or else the selected one, or else those listed under [search], or the default."""
-    axes = {}
+    axes: dict[str, tuple[float, ...]] = {}
     for name, default in study.defaults(variant).items():
         # A preset means the paper's α and β, whatever the study would search.
         listed = None if study.preset and name in PAPER else getattr(study.search, name, None)

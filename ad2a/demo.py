@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ad2a.data.synth import synthesise
+from ad2a.errors import InputError
 from ad2a.files import write
 from ad2a.runs.folder import RunFolder
 
@@ -12,24 +13,25 @@ manifest = "cohort/manifest.csv"
 store = "store"
 tasks = ["AD vs CN"]
 transfers = ["site-A -> site-B"]
-seeds = [0, 1]
 
 [model]
 channels = [8, 16, 32]
 
 [train]
-epochs = 12
-pretrain_epochs = 7
+epochs = 18
+pretrain_epochs = 8
 learning_rate = 5e-4
 
 [search]
-trials = 40
+trials = 32
 """
 
 
 def demo_study(out: Path) -> Path:
     """Write the demo's cohort and study inside the run folder, and return the study file."""
     folder = RunFolder(out)
+    if folder.exists() and not folder.demo.exists():
+        raise InputError(f"{out} holds a run that is not the demo. To resume it, name its study file.")
     with folder.locked():
         synthesise(folder.demo / "cohort", subjects=80, domains=2, resolution=8, classes=("CN", "AD"))
         if not (path := folder.demo / "study.toml").exists():

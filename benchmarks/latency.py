@@ -28,7 +28,7 @@ def _study(folder: Path, resolution: float, channels: list[int]) -> Path:
     manifest = synthesise(
         folder / "cohort", subjects=10, domains=2, resolution=resolution, classes=("CN", "AD")
     )
-    keys = {
+    keys: dict[str, object] = {
         "manifest": str(manifest),
         "tasks": ["AD vs CN"],
         "transfers": ["site-A -> site-B"],

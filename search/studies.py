@@ -130,7 +130,9 @@ class SampledLane(Lane):
             elif frozen.state == TrialState.RUNNING:  # killed while its parameters were being written
                 self.optuna.tell(frozen.number, state=TrialState.FAIL)
         for key, frozen in latest.items():
-            state = next((name for name, ending in ENDINGS.items() if ending == frozen.state), "unfinished")
+            state: State = next(
+                (name for name, ending in ENDINGS.items() if ending == frozen.state), "unfinished"
+            )
             if state == "failed" and key not in diverged:
                 self.sampler.again.insert(0, frozen.params)
                 continue

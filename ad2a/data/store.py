@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import tempfile
 from collections import Counter
@@ -24,7 +23,9 @@ from ad2a.errors import InputError, listing
 from ad2a.files import PARTIAL, atomic, write
 from ad2a.identity import digest
 
+Scan = TypeVar("Scan")
 T = TypeVar("T")
+PAIR = (".hdr", ".img")
 RECIPE = 1  # raise it when `standardise` or the layout changes, so that stores are rebuilt
 
 
@@ -41,11 +42,8 @@ class Store:
 def stamp(paths: Sequence[Path]) -> str:
     """A name that changes when any of the files does. An Analyze image is two files."""
     parts = [path.with_suffix(suffix) for path in paths if path.suffix in PAIR for suffix in PAIR]
-    stats = [os.stat(path) if os.path.exists(path) else None for path in [*paths, *parts]]  # noqa: PTH110, PTH116
+    stats = [path.stat() if path.exists() else None for path in [*paths, *parts]]
     return digest([stat and (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
-
-
-PAIR = (".hdr", ".img")
 
 
 def open_store(root: Path, paths: Sequence[Path], origins: Sequence[str], least: int, crop: bool) -> Store:
@@ -74,28 +72,30 @@ def make_private(root: Path) -> None:
         ) from None
 
 
-def each_scan(job: Callable[[int], T], count: int, label: str) -> list[T | InputError]:
+def each_scan(job: Callable[[Scan], T], scans: Sequence[Scan], label: str) -> list[T | InputError]:
     """Run `job` for each scan on all cores, keeping errors so that they can be listed together."""
 
-    def attempt(row: int) -> T | InputError:
+    def attempt(scan: Scan) -> T | InputError:
         try:
-            return job(row)
+            return job(scan)
         except InputError as error:
             return error
 
     console = Console(stderr=True)
     pool = ThreadPoolExecutor(machine.cpus())
     try:
-        results = pool.map(attempt, range(count))
+        results = pool.map(attempt, scans)
         return list(
-            track(results, label, count, console=console, transient=True, disable=not console.is_terminal)
+            track(
+                results, label, len(scans), console=console, transient=True, disable=not console.is_terminal
+            )
         )
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], least: int, crop: bool) -> None:
-    headers = each_scan(lambda row: Grid.of(read_grid(paths[row])), len(paths), "Reading headers")
+    headers = each_scan(lambda path: Grid.of(read_grid(path)), paths, "Reading headers")
     common = Counter(grid for grid in headers if isinstance(grid, Grid)).most_common(1)
     folder.mkdir()
     # The box is known only once all scans are seen. Their brains wait on disk, so that each is
@@ -112,7 +112,7 @@ def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], least: i
             np.save(Path(waiting, f"{row}.npy"), brain)
             return box, hashlib.sha256(box.tobytes() + brain.tobytes()).hexdigest()[:20]
 
-        outcomes = each_scan(decode, len(paths), "Decoding scans")
+        outcomes = each_scan(decode, range(len(paths)), "Decoding scans")
         if bad := [
             f"{origin}: {o}" for origin, o in zip(origins, outcomes, strict=True) if isinstance(o, InputError)
         ]:

@@ -1,6 +1,7 @@
 """Scoring new scans, each scaled and cropped exactly as in training."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,7 @@ def predict(
     probabilities, maps, problems = [], [], []
     for start in range(0, len(paths), CHUNK):
         chunk = scans.iloc[start : start + CHUNK]
-        volumes = each_scan(
-            lambda row, start=start: _read(paths[start + row], card.frame), len(chunk), "Scoring"
-        )  # type: ignore[misc]
+        volumes = each_scan(partial(_read, frame=card.frame), paths[start : start + CHUNK], "Scoring")
         for origin, domain, volume in zip(chunk["origin"], chunk["domain"], volumes, strict=True):
             if isinstance(volume, InputError):
                 problems.append(f"{origin}: {volume}")

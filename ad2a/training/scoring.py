@@ -26,7 +26,7 @@ def outputs(network: Network, batches: Iterable[Tensor], side: int) -> Outputs:
     network.eval()
     hidden, last = network.classifier[:-1], network.classifier[-1]
     probabilities, features, maps = [], [], []
-    with full_precision(last.weight.device):
+    with full_precision(next(network.parameters()).device):
         for x in batches:
             encoded, attention = network(x, (side,))
             features.append(hidden(encoded))
