@@ -140,6 +140,15 @@ def test_one_axis_at_a_time_gives_two_slices_and_no_interpolation(run_of):
     assert np.isfinite(layer["measured"]).sum() == 5 and np.isnan(layer["between"]).all()
 
 
+def test_fine_tuned_models_are_no_oracle_for_one_without_target_labels(run_of):
+    keys = {"variants": ["ADN-T"], "ablate": {"finetune": [0, 0.4]}, "transfers": ["pooled"], "folds": 2}
+    run = run_of(command="ablate", people=200, **keys)
+    found = overview(run)
+    assert found["lines"][0].oracle == pytest.approx(found["lines"][0].auc.value)
+    assert "Target labels used" in dict(found["flags"])
+    assert run.points.loc[run.points["oracle"], "finetune"].tolist() == [0, 0, 0]
+
+
 def test_the_methods_follow_the_study(run_of):
     text = methods(
         run_of(variants=["ADN-T", "AD2A"], search={"alpha": {"low": 0.01, "high": 1.0, "log": True}})

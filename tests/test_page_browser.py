@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import ViewportSize, sync_playwright
 
 from ad2a.report.page import write_page
 from ad2a.report.page.sections import SECTIONS
@@ -20,7 +20,7 @@ FLAGS = [
     *["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"],
     *["--disable-sync", "--disable-gpu", "--enable-unsafe-swiftshader"],
 ]
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP: ViewportSize = {"width": 1366, "height": 768}
 MARKUP, FORMULA = "</script><b>x", "=SUM(1,1)"
 TASK, TRANSFER = f"{MARKUP} vs {FORMULA}", f"{FORMULA} -> {MARKUP}"
 SHOWN = """section => JSON.stringify([

@@ -20,17 +20,18 @@ ROLES = ("test", "val")
 
 
 def attention(run: Run) -> dict[str, Any]:
-    frame, maps = run.results.info.frame, []
-    if not frame:
-        return {"maps": maps}
+    if not (frame := run.results.info.frame):
+        return {"maps": []}
     cell = 2 ** len(run.study.model.channels)
     shape, merged = np.array(frame.shape) // cell, 1
     while (shape // merged).prod() > MOST_CELLS:
         merged += 1
-    for number, group in enumerate(run.groups):
-        for variant in group.finished:
-            if VARIANTS[variant].attention and (own := _class_means(run, group, variant, merged)):
-                maps.append({"group": number, "variant": variant, **own})
+    maps = [
+        {"group": number, "variant": variant, **own}
+        for number, group in enumerate(run.groups)
+        for variant in group.finished
+        if VARIANTS[variant].attention and (own := _class_means(run, group, variant, merged))
+    ]
     anatomy, spacing = run.results.folder.read_anatomy(), frame.grid.spacing
     corner = np.array(frame.grid.affine) @ [*(start - 0.5 for start, _ in frame.box), 1]
     return {

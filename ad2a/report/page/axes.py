@@ -28,7 +28,9 @@ class Axis:
         values = np.unique([*tried, *planned])
         listed = not isinstance(space, Range) and len(values) <= MOST_LISTED
         if name in LINEAR or not len(positive := values[values > 0]):
-            return cls(name, False, 0, listed, values if listed else np.linspace(*values[[0, -1]], NODES))
+            return cls(
+                name, False, 0, listed, values if listed else np.linspace(values[0], values[-1], NODES)
+            )
         low, high = np.log10(positive[[0, -1]])
         nodes = positive if listed else np.unique(np.logspace(low, high, NODES))
         gap = (high - low) / max(len(nodes) - 1, 1) * (1.2 if listed else 2) or 1

@@ -25,8 +25,8 @@ def splits(run: Run) -> dict[str, pd.DataFrame]:
 
 def selectors(run: Run) -> dict[str, Any]:
     """Each selector's pick in each lane that had a choice, beside the mean of a pick at random."""
-    complete = run.configurations[run.configurations["state"] == "complete"]
-    lanes = complete.groupby(LANE)["target_auc"].agg(candidates="size", target_auc="mean", oracle="max")
+    contenders = run.configurations[run.configurations["contender"]]
+    lanes = contenders.groupby(LANE)["target_auc"].agg(candidates="size", target_auc="mean", oracle="max")
     lanes = lanes[lanes["candidates"] > 1]
     picks = run.numbered(run.results.picks).join(lanes[["candidates"]], on=LANE, how="inner")
     random = lanes.assign(selector="random", regret=lanes["oracle"] - lanes["target_auc"]).reset_index()

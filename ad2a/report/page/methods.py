@@ -106,6 +106,7 @@ def _search(run: Run) -> Iterator[str]:
         yield f"The parameter {words.parameter(name)} {values}."
     states = Counter(table["state"])
     ends = listed(f"{number:,} {state}" for state, number in states.most_common()) if states else "none ended"
+    ends = "all complete" if set(states) == {"complete"} else ends
     tried_text = f"{count(len(table), 'configuration')} ({ends}), each with {count(len(study.seeds), 'seed')}"
     if searched:
         yield f"We tried {tried_text}, sampling with {SAMPLERS[study.search.sampler]}."
@@ -114,6 +115,8 @@ def _search(run: Run) -> Iterator[str]:
     else:
         yield f"We ran {tried_text}, without pruning."
     yield f"Each variant’s configuration was selected by {words.selector(study.search.select)}."
+    if any(name in names for names in run.varied.values() for name in ("finetune", "target_scans")):
+        yield "Selection was among those with the fewest target labels and the most unlabelled target scans."
     yield "Test labels played no part in training, sampling, pruning or selection."
 
 

@@ -92,7 +92,9 @@ def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -
     auc = found[0, METRICS.index("auc")]
     if not math.isnan(auc.value):
         line.auc = Interval(float(auc.value), *map(float, auc.interval()))
-        oracles = pd.DataFrame(list(group.complete.values()), columns=["fold", "target_auc"])
+        oracles = pd.DataFrame(
+            [row for row in group.complete.values() if row["oracle"]], columns=["fold", "target_auc"]
+        )
         line.oracle = float(oracles.groupby("fold")["target_auc"].max().mean())
     # Which gain is shown rests on no test label: the choice's if it adapts, or else the fullest model's.
     compared = [
@@ -103,6 +105,8 @@ def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -
     if compared:
         _judge(line, rows[compared[0]], pairs)
     line.cautions = _cautions(line, rows[name], len(best), len(group.settings))
+    if compared and list(chosen) != compared[:1] and line.recommends:
+        line.cautions.insert(0, f"The gain is that of {compared[0]}, and not of the overall choice.")
     return line
 
 
@@ -116,7 +120,7 @@ def _judge(line: Line, row: Record, pairs: pd.DataFrame) -> None:
     elif not row["differs"]:
         line.verdict = "Cannot be told from noise"
     elif not (pair["p_holm_run"] < LEVEL).any():
-        line.verdict = "Doubtful, among all settings"
+        line.verdict = "Doubtful over all settings"
     else:
         line.tone = "gain" if row["auc_diff"] > 0 else "loss"
         line.verdict = f"A {line.tone} beyond noise"
@@ -160,7 +164,10 @@ def _findings(run: Run, scored: list[Line]) -> tuple[str, str]:
     share = " in {} of " + f"{len(scored)} settings" if len(scored) > 1 else ""
     verbs = [verb + share.format(tones[tone]) for tone, verb in VERBS.items() if tones[tone]]
     if verbs:
-        return f"Adaptation {' and '.join(verbs)}.", "This holds after correcting for every pair of variants."
+        return (
+            f"Adaptation {' and '.join(verbs)}.",
+            "This is of selected configurations, after Holm’s correction.",
+        )
     pairs, effects, points = (
         table if all(group.leaky for group in run.groups) else table[~table["leaky"]]
         for table in (run.summary.pairs, run.summary.effects, run.summary.configurations)
@@ -196,7 +203,7 @@ def _flags(run: Run) -> list[Flag]:
         ended = f"{states.total() - states['unfinished']:,} of {progress.planned:,} trials have ended"
         if run.state == "running":
             left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
-            flags.append(Flag("Still running", f"{ended}{left}. This page refreshes itself."))
+            flags.append(Flag("Still running", f"{ended}{left}. Under report --watch, this page keeps up."))
         else:
             flags.append(Flag(run.state.capitalize(), f"{ended}. The same command resumes the run."))
     if states["failed"]:
@@ -212,8 +219,10 @@ def _flags(run: Run) -> list[Flag]:
         flags.append(
             Flag("Leaky splits", f"Splits by {words.listed(leaky)} put a person on both sides, {end}.")
         )
-    if run.study.uses_target_labels:
-        flags.append(Flag("Target labels used", "Some target people guided the choice. None was tested."))
+    if run.study.uses_target_labels or run.configurations["finetune"].any():
+        flags.append(
+            Flag("Target labels used", "Some served selection or fine-tuning. Those people were not tested.")
+        )
     return flags
 
 

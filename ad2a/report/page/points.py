@@ -32,7 +32,8 @@ def points(
     bounds = pd.concat([summary.loc[folds == 1, ["config", *BOUNDS, "differs"]], *folded])
     table = table.merge(bounds, on="config", how="left").join(_early(results, table), on="config")
     whole = summary[(folds > 1) & (summary["folds"] == folds)].assign(fold=ALL_FOLDS, state="complete")
-    whole["oracle"] = whole["auc"] == whole.groupby(LANE)["auc"].transform("max")
+    contenders = whole[whole["config"].isin(table.loc[table["contender"], "config"])]
+    whole["oracle"] = whole["auc"] == contenders.groupby(LANE)["auc"].transform("max").reindex(whole.index)
     table = pd.concat([table, whole], ignore_index=True)[COLUMNS]
     return table.assign(differs=table["differs"].astype(float))
 

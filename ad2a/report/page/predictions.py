@@ -1,10 +1,12 @@
 """ROC curves, calibration and confusion matrices of each variant's selected configuration."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ad2a.evaluation.metrics import scored_classes
+from ad2a.report.groups import Group
 from ad2a.report.page.encode import rounded
 from ad2a.report.page.run import Run
 
@@ -13,32 +15,35 @@ MOST_BINS, FEWEST_IN_BIN = 10, 8
 
 
 def predictions(run: Run) -> dict[str, Any]:
-    curves = []
-    for number, group in enumerate(run.groups):
-        for variant in group.finished:
-            trials = [run.results.predictions(trial) for trial in run.selected_trials(group, variant)]
-            for index in scored_classes(len(group.classes)):
-                scored = [
-                    (own.labels[known] == index, own.probabilities[known, index])
-                    for own in trials
-                    if (known := own.labels >= 0).any()
-                ]
-                if both := [roc(cases, scores) for cases, scores in scored if 0 < cases.mean() < 1]:
-                    bins = np.clip(len(group.labelled) // FEWEST_IN_BIN, 1, MOST_BINS)
-                    predicted, observed = calibration(*map(np.concatenate, zip(*scored, strict=True)), bins)
-                    curves.append(
-                        {
-                            **{"group": number, "variant": variant, "positive": group.classes[index]},
-                            "roc": rounded(np.mean(both, axis=0), 4),
-                            **{"predicted": predicted, "observed": observed},
-                        }
-                    )
     return {
         "rates": RATES,
-        "curves": curves,
+        "curves": [
+            {"group": number, "variant": variant, **curve}
+            for number, group in enumerate(run.groups)
+            for variant in group.finished
+            for curve in _curves(run, group, variant)
+        ],
         "confusion": run.numbered(run.summary.confusion),
         "subgroups": run.numbered(run.summary.subgroups),
     }
+
+
+def _curves(run: Run, group: Group, variant: str) -> Iterator[dict[str, Any]]:
+    """For each class that is scored against the rest. ROC curves are averaged, as trials differ in scale."""
+    trials = [run.results.predictions(trial) for trial in run.selected_trials(group, variant)]
+    labelled = [(own.labels[own.labels >= 0], own.probabilities[own.labels >= 0]) for own in trials]
+    bins = min(max(len(group.labelled) // FEWEST_IN_BIN, 1), MOST_BINS)
+    for index in scored_classes(len(group.classes)):
+        scored = [(labels == index, probabilities[:, index]) for labels, probabilities in labelled]
+        if curves := [roc(cases, scores) for cases, scores in scored if cases.any() and not cases.all()]:
+            cases, scores = map(np.concatenate, zip(*scored, strict=True))
+            predicted, observed = calibration(cases, scores, bins)
+            yield {
+                "positive": group.classes[index],
+                "roc": rounded(np.mean(curves, axis=0), 4),
+                "predicted": predicted,
+                "observed": observed,
+            }
 
 
 def roc(cases: np.ndarray, scores: np.ndarray) -> np.ndarray:

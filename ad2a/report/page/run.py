@@ -31,7 +31,10 @@ class Run:
 
     @cached_property
     def configurations(self) -> pd.DataFrame:
-        return self.numbered(self.results.configurations)
+        """With `contender`: whether a selector, or the oracle, could have picked it."""
+        table = self.numbered(self.results.configurations)
+        contenders = {config for own in self.results.contenders.values() for config in own}
+        return table.assign(contender=table["config"].isin(contenders))
 
     @cached_property
     def trials_of(self) -> dict[str, list[str]]:

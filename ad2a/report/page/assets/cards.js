@@ -10,20 +10,29 @@ const cards = new Map();
 
 function watcher(key, options) {
   return new IntersectionObserver((entries) => {
-    for (const { target, intersectionRatio } of entries) cards.get(target.id)[key] = intersectionRatio > options.threshold;
+    for (const { target, intersectionRatio } of entries)
+      cards.get(target.id)[key] = intersectionRatio > options.threshold;
     drawNearby();
   }, options);
 }
 
-const watchers = [watcher("near", { rootMargin: "200px", threshold: 0 }), watcher("seen", { threshold: 0.5 })];
+const watchers = [
+  watcher("near", { rootMargin: "200px", threshold: 0 }),
+  watcher("seen", { threshold: 0.5 }),
+];
 // Without a GPU, starting WebGL stalls the page for seconds. Such a figure waits until half of it is in view.
-const usesWebGL = (card) => card.spec.plot.traces.some((trace) => ["surface", "parcoords"].includes(trace.type));
+const usesWebGL = (card) =>
+  card.spec.plot.traces.some((trace) => ["surface", "parcoords"].includes(trace.type));
 let drawing = false;
 
 async function drawNearby() {
   if (drawing || !window.Plotly) return;
-  const stale = [...cards.values()].filter((card) => card.spec.plot && card.drawn !== card.wanted && card.figure.isConnected);
-  const next = stale.find((card) => card.near && !usesWebGL(card)) ?? stale.find((card) => (card.drawn ? card.near : card.seen));
+  const stale = [...cards.values()].filter(
+    (card) => card.spec.plot && card.drawn !== card.wanted && card.figure.isConnected,
+  );
+  const next =
+    stale.find((card) => card.near && !usesWebGL(card)) ??
+    stale.find((card) => (card.drawn ? card.near : card.seen));
   if (!next) return;
   drawing = true;
   try {
@@ -44,7 +53,12 @@ async function draw(card) {
   card.drawn = wanted;
   const layout = styled({ ...spec.plot.layout, height: spec.height });
   const isNew = !canvas.on;
-  await Plotly.react(canvas, spec.plot.traces, layout, { displayModeBar: false, responsive: true, scrollZoom: false, showTips: false });
+  await Plotly.react(canvas, spec.plot.traces, layout, {
+    displayModeBar: false,
+    responsive: true,
+    scrollZoom: false,
+    showTips: false,
+  });
   if (isNew) canvas.on("plotly_relayout", (change) => card.spec.onRelayout?.(change));
   if (card.wanted === wanted) figure.ariaBusy = "false";
 }
@@ -57,10 +71,27 @@ function save(name, href) {
 async function saveImage(card, format) {
   await draw(card);
   const { spec, canvas, group } = card;
-  const about = [spec.about ?? (!spec.whole && settingName(group)), RUN.synthetic && "synthetic data"].filter(Boolean).join("; ");
-  const title = { text: plain(spec.title), subtitle: { text: plain(about) }, x: 0.01, y: 0.98, yanchor: "top", font: { size: 14 } };
-  const layout = { ...structuredClone(canvas.layout), title, margin: { ...canvas.layout.margin, t: Math.max(canvas.layout.margin.t + 64, 110) } };
-  const size = { width: Math.max(canvas.clientWidth, 640), height: spec.height + 80, scale: format === "png" ? 3 : 1 };
+  const about = [spec.about ?? (!spec.whole && settingName(group)), RUN.synthetic && "synthetic data"]
+    .filter(Boolean)
+    .join("; ");
+  const title = {
+    text: plain(spec.title),
+    subtitle: { text: plain(about) },
+    x: 0.01,
+    y: 0.98,
+    yanchor: "top",
+    font: { size: 14 },
+  };
+  const layout = {
+    ...structuredClone(canvas.layout),
+    title,
+    margin: { ...canvas.layout.margin, t: Math.max(canvas.layout.margin.t + 64, 110) },
+  };
+  const size = {
+    width: Math.max(canvas.clientWidth, 640),
+    height: spec.height + 80,
+    scale: format === "png" ? 3 : 1,
+  };
   save(`${spec.id}.${format}`, await Plotly.toImage({ data: canvas.data, layout }, { format, ...size }));
 }
 
@@ -78,19 +109,32 @@ function cardOf(spec, group) {
     cards.set(spec.id, { figure, canvas: element("div", { className: "plot" }) });
     for (const own of watchers) own.observe(figure);
   }
-  const card = Object.assign(cards.get(spec.id), { spec, group, wanted: JSON.stringify([spec.plot, spec.height, spec.span]) });
+  const card = Object.assign(cards.get(spec.id), {
+    spec,
+    group,
+    wanted: JSON.stringify([spec.plot, spec.height, spec.span]),
+  });
   const button = (name, onclick) => element("button", { name, onclick }, name);
   const leaky = group.leaky && !spec.whole && element("mark", {}, "leaky split");
   const header = element(
     "header",
     {},
     element("h3", {}, spec.title, " ", leaky),
-    ...(spec.plot ? ["svg", "png"] : []).map((format) => button(format.toUpperCase(), () => saveImage(card, format))),
+    ...(spec.plot ? ["svg", "png"] : []).map((format) =>
+      button(format.toUpperCase(), () => saveImage(card, format)),
+    ),
     spec.rows && button("CSV", () => saveRows(card)),
     spec.prose && button("Copy", () => navigator.clipboard.writeText(spec.prose)),
   );
-  const paragraphs = ["prose", "empty", "warning", "note"].map((kind) => spec[kind] && element("p", { className: kind }, spec[kind]));
-  const parts = [header, spec.plot && card.canvas, ...(spec.table ? tableOf(spec.id, spec.table) : []), ...paragraphs];
+  const paragraphs = ["prose", "empty", "warning", "note"].map(
+    (kind) => spec[kind] && element("p", { className: kind }, spec[kind]),
+  );
+  const parts = [
+    header,
+    spec.plot && card.canvas,
+    ...(spec.table ? tableOf(spec.id, spec.table) : []),
+    ...paragraphs,
+  ];
   card.canvas.style.height = `${spec.height}px`;
   card.figure.style.setProperty("--span", spec.span ?? 6);
   card.figure.ariaBusy = String(Boolean(spec.plot) && card.wanted !== card.drawn);

@@ -1,7 +1,9 @@
 // Pickers and sections. All that the reader has picked lives in the address, so it outlasts a refresh.
 
 const REFRESH_MS = 15000;
-const state = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value));
+const state = Object.fromEntries(
+  [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value),
+);
 const sections = new Map();
 
 /** `cardsOf(data, view)` gives the section's cards, and asks `view` for the pickers that it needs. */
@@ -30,7 +32,14 @@ function pickersIn(form) {
     const [picked] = find(state[key]) ?? find(usual) ?? pairs[0];
     const choices = pairs.map(([value, text]) => new Option(text, value, false, value === picked));
     const onchange = (event) => choose({ [key]: event.target.value });
-    form.append(element("label", {}, label, element("select", { name: key, disabled: pairs.length < 2, onchange }, ...choices)));
+    form.append(
+      element(
+        "label",
+        {},
+        label,
+        element("select", { name: key, disabled: pairs.length < 2, onchange }, ...choices),
+      ),
+    );
     return picked;
   };
 }
@@ -80,10 +89,16 @@ function render() {
   for (const [name, cardsOf] of sections) {
     const home = document.getElementById(name);
     const specs = cardsOf(RUN.sections[name], viewOf(group, metric, pickersIn(home.querySelector("form"))));
-    const [figures, holder] = [specs.filter(Boolean).map((spec) => cardOf(spec, group)), home.querySelector(".cards")];
+    const [figures, holder] = [
+      specs.filter(Boolean).map((spec) => cardOf(spec, group)),
+      home.querySelector(".cards"),
+    ];
     // Moving a card that stays would make the page jump.
     for (const old of [...holder.children]) if (!figures.includes(old)) old.remove();
-    figures.forEach((figure, at) => holder.children[at] === figure || holder.insertBefore(figure, holder.children[at] ?? null));
+    figures.forEach(
+      (figure, at) =>
+        holder.children[at] === figure || holder.insertBefore(figure, holder.children[at] ?? null),
+    );
   }
   drawNearby();
 }
@@ -111,7 +126,8 @@ function refreshWhenIdle() {
     clearTimeout(timer);
     timer = setTimeout(() => location.reload(), REFRESH_MS);
   };
-  for (const kind of ["pointerdown", "keydown", "wheel"]) addEventListener(kind, wait, { capture: true, passive: true });
+  for (const kind of ["pointerdown", "keydown", "wheel"])
+    addEventListener(kind, wait, { capture: true, passive: true });
   wait();
 }
 

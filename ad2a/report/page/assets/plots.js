@@ -2,19 +2,58 @@
 
 const [INK, SOFT, FAINT, GRID, ACCENT] = ["#1d2433", "#5d6679", "#aab1bf", "#eceef2", "#2458c5"];
 const [GOOD, BAD, MARK] = ["#14804a", "#c2391b", "#f03e1d"];
-const PALETTE = ["#7d8aa3", "#009e73", "#e69f00", "#2458c5", "#cc79a7", "#56b4e9", "#d55e00", "#6b4fa0", "#8c6d31"];
-const HEAT = [[0, "#0d0887"], [0.25, "#7e03a8"], [0.5, "#cc4778"], [0.75, "#f89540"], [1, "#f0f921"]];
-const BLUES = [[0, "#f3f6fd"], [1, "#6f9bec"]];
-const LEGEND = { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", font: { size: 11 } };
+const PALETTE = [
+  "#7d8aa3",
+  "#009e73",
+  "#e69f00",
+  "#2458c5",
+  "#cc79a7",
+  "#56b4e9",
+  "#d55e00",
+  "#6b4fa0",
+  "#8c6d31",
+];
+const HEAT = [
+  [0, "#0d0887"],
+  [0.25, "#7e03a8"],
+  [0.5, "#cc4778"],
+  [0.75, "#f89540"],
+  [1, "#f0f921"],
+];
+const BLUES = [
+  [0, "#f3f6fd"],
+  [1, "#6f9bec"],
+];
+const LEGEND = {
+  orientation: "h",
+  x: 0,
+  y: 1.01,
+  yanchor: "bottom",
+  traceorder: "normal",
+  font: { size: 11 },
+};
 
 function colourOf(variant) {
   const names = distinct(["ADN", "ADN-T", "AD2A-S", "AD2A", ...Object.keys(RUN.variants)]);
   return PALETTE[names.indexOf(variant) % PALETTE.length];
 }
 
-const axis = (title, more = {}) => ({ title: { text: plain(title), standoff: 8, font: { size: 12 } }, ...more });
-const named = (names, more = {}) => ({ tickvals: names.map((_, at) => at), ticktext: names.map(plain), showgrid: false, ...more });
-const colourBar = (title) => ({ title: { text: plain(title), side: "right", font: { size: 12 } }, thickness: 10, outlinewidth: 0, len: 0.85 });
+const axis = (title, more = {}) => ({
+  title: { text: plain(title), standoff: 8, font: { size: 12 } },
+  ...more,
+});
+const named = (names, more = {}) => ({
+  tickvals: names.map((_, at) => at),
+  ticktext: names.map(plain),
+  showgrid: false,
+  ...more,
+});
+const colourBar = (title) => ({
+  title: { text: plain(title), side: "right", font: { size: 12 } },
+  thickness: 10,
+  outlinewidth: 0,
+  len: 0.85,
+});
 
 function styled(layout) {
   const plainAxis = { gridcolor: GRID, zeroline: false, automargin: true, ticks: "", ticklabelstandoff: 4 };
@@ -40,7 +79,10 @@ function atLeast(values, least) {
 }
 
 function rule(direction, at, more = {}) {
-  const across = direction === "x" ? { x0: at, x1: at, yref: "paper", y0: 0, y1: 1 } : { y0: at, y1: at, xref: "paper", x0: 0, x1: 1 };
+  const across =
+    direction === "x"
+      ? { x0: at, x1: at, yref: "paper", y0: 0, y1: 1 }
+      : { y0: at, y1: at, xref: "paper", x0: 0, x1: 1 };
   return { type: "line", layer: "below", line: { color: SOFT, width: 1, dash: "dot" }, ...across, ...more };
 }
 
@@ -51,8 +93,10 @@ function errorBars(rows, name, color) {
 
 // A parameter's axis, as axes.py lays it out: places are logarithms, and 0 has one of its own.
 const placeOn = (scale, value) => (!scale.log ? value : value === 0 ? scale.zero : Math.log10(value));
-const scaleTitle = (scale) => RUN.parameters[scale.name] + (scale.log && scale.nodes.length > 1 ? " (log scale)" : "");
-const scaleAxis = (scale, more = {}) => axis(scaleTitle(scale), { tickvals: scale.ticks, ticktext: scale.labels, tickangle: 0, ...more });
+const scaleTitle = (scale) =>
+  RUN.parameters[scale.name] + (scale.log && scale.nodes.length > 1 ? " (log scale)" : "");
+const scaleAxis = (scale, more = {}) =>
+  axis(scaleTitle(scale), { tickvals: scale.ticks, ticktext: scale.labels, tickangle: 0, ...more });
 
 /** The gap in a log axis between 0 and the other values. */
 function zeroBreak(scale, direction) {
@@ -75,7 +119,14 @@ function forest(rows, name, title, { reference, format = fixed, more = [] }) {
     showlegend: false,
   }));
   const down = { range: [rows.length - 0.4, -0.6], fixedrange: true };
-  const values = { ...named(rows.map((row) => format(row[name])), down), overlaying: "y", side: "right" };
+  const values = {
+    ...named(
+      rows.map((row) => format(row[name])),
+      down,
+    ),
+    overlaying: "y",
+    side: "right",
+  };
   return {
     height: Math.max(150, 76 + 30 * rows.length),
     plot: {
@@ -94,10 +145,14 @@ function forest(rows, name, title, { reference, format = fixed, more = [] }) {
 function matrix(down, across, cell, { titles, ...trace }) {
   const cells = down.map((row) => across.map((name) => cell(row, name)));
   const [x, y] = [across, down].map((names) => names.map((_, at) => at));
-  const [z, text] = [(own) => own?.value ?? null, (own) => own?.text ?? ""].map((read) => cells.map((row) => row.map(read)));
+  const [z, text] = [(own) => own?.value ?? null, (own) => own?.text ?? ""].map((read) =>
+    cells.map((row) => row.map(read)),
+  );
   const look = { type: "heatmap", xgap: 3, ygap: 3, showscale: false, hoverinfo: "skip", colorscale: BLUES };
   return {
-    traces: [{ ...look, x, y, z, text, texttemplate: "%{text}", textfont: { color: INK, size: 12 }, ...trace }],
+    traces: [
+      { ...look, x, y, z, text, texttemplate: "%{text}", textfont: { color: INK, size: 12 }, ...trace },
+    ],
     layout: {
       xaxis: axis(titles[1], named(across, { fixedrange: true })),
       yaxis: axis(titles[0], named(down, { fixedrange: true, autorange: "reversed" })),

@@ -5,7 +5,9 @@ const PAGE_ROWS = 20;
 function tableOf(id, { columns, rows, tone = () => "" }) {
   const [sortKey, pageKey] = [`${id}-sort`, `${id}-page`];
   const read = (row, key) => (typeof key === "function" ? key(row) : row[key]);
-  const used = columns.filter(([, key]) => rows.some((row) => known(read(row, key)) && read(row, key) !== ""));
+  const used = columns.filter(([, key]) =>
+    rows.some((row) => known(read(row, key)) && read(row, key) !== ""),
+  );
   const isNumber = used.map(([, key]) => rows.some((row) => typeof read(row, key) === "number"));
   const sorted = used.findIndex(([title]) => title === state[sortKey]?.slice(1));
   const sign = state[sortKey]?.[0] === "-" ? -1 : 1;
@@ -22,7 +24,11 @@ function tableOf(id, { columns, rows, tone = () => "" }) {
     const descending = at === sorted ? sign > 0 : isNumber[at];
     const onclick = () => choose({ [sortKey]: (descending ? "-" : "+") + title, [pageKey]: 0 });
     const ariaSort = at === sorted ? (sign > 0 ? "ascending" : "descending") : null;
-    return element("th", { className: align(at), ariaSort }, element("button", { onclick, name: title }, title));
+    return element(
+      "th",
+      { className: align(at), ariaSort },
+      element("button", { onclick, name: title }, title),
+    );
   });
   const body = shown.map((row) => {
     const cells = used.map(([, key, format = (value) => String(value ?? "")], at) =>
@@ -30,12 +36,22 @@ function tableOf(id, { columns, rows, tone = () => "" }) {
     );
     return element("tr", { className: tone(row) }, ...cells);
   });
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)), element("tbody", {}, ...body));
+  const table = element(
+    "table",
+    {},
+    element("thead", {}, element("tr", {}, ...heads)),
+    element("tbody", {}, ...body),
+  );
   const turn = (name, to) =>
-    element("button", { name, disabled: to < 0 || to >= pages, onclick: () => choose({ [pageKey]: to }) }, name);
+    element(
+      "button",
+      { name, disabled: to < 0 || to >= pages, onclick: () => choose({ [pageKey]: to }) },
+      name,
+    );
   const place = `${page * PAGE_ROWS + 1} to ${page * PAGE_ROWS + shown.length} of ${rows.length.toLocaleString("en")}`;
   return [
     element("div", { className: "scroll" }, table),
-    pages > 1 && element("div", { className: "pager" }, turn("Previous", page - 1), place, turn("Next", page + 1)),
+    pages > 1 &&
+      element("div", { className: "pager" }, turn("Previous", page - 1), place, turn("Next", page + 1)),
   ];
 }

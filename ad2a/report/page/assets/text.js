@@ -18,7 +18,13 @@ function revive(value) {
 }
 
 const RUN = revive(JSON.parse(document.getElementById("data").textContent));
-const METRICS = { auc: "AUC", acc: "accuracy", bacc: "balanced accuracy", sen: "sensitivity", spe: "specificity" };
+const METRICS = {
+  auc: "AUC",
+  acc: "accuracy",
+  bacc: "balanced accuracy",
+  sen: "sensitivity",
+  spe: "specificity",
+};
 const ALL_FOLDS = -1;
 const NO_RESULT = "No configuration of this setting is complete.";
 const NO_LABELS = "The target lacks the labels to score this.";
@@ -53,7 +59,8 @@ function extent(values) {
 const fixed = (value, digits = 3) => (known(value) ? value.toFixed(digits).replace("-", "−") : "");
 const signed = (value) => (known(value) && value >= 0 ? "+" : "") + fixed(value);
 const percent = (value) => (known(value) ? `${Math.round(100 * value)}%` : "");
-const short = (value) => (known(value) ? String(Number(value >= 100 ? value.toFixed(0) : value.toPrecision(3))) : "");
+const short = (value) =>
+  known(value) ? String(Number(value >= 100 ? value.toFixed(0) : value.toPrecision(3))) : "";
 const pValue = (value) => (known(value) && value < 0.001 ? "< 0.001" : fixed(value));
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const arrow = (transfer) => transfer.replace(" -> ", " → ");
@@ -82,5 +89,7 @@ function csv(rows) {
     return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
   };
   const names = distinct(rows.flatMap(Object.keys));
-  return [names, ...rows.map((row) => names.map((name) => row[name]))].map((row) => `${row.map(cell).join(",")}\n`).join("");
+  return [names, ...rows.map((row) => names.map((name) => row[name]))]
+    .map((row) => `${row.map(cell).join(",")}\n`)
+    .join("");
 }

@@ -1,6 +1,13 @@
 section("learning", (lanes, view) => {
   const variant = view.variant(column(view.own(lanes), "variant"));
-  if (!variant) return [{ id: "learning-validation", title: "Learning curves", empty: "No trial of this setting has trained for an epoch. Feature baselines are fitted in one step." }];
+  if (!variant)
+    return [
+      {
+        id: "learning-validation",
+        title: "Learning curves",
+        empty: "No trial of this setting has trained for an epoch. Feature baselines are fitted in one step.",
+      },
+    ];
   const fold = view.fold(where(view.own(lanes), { variant }));
   const [lane] = where(view.own(lanes), { variant, fold });
   const points = new Map(view.points.map((point) => [point.config, point]));
@@ -12,9 +19,19 @@ section("learning", (lanes, view) => {
     loss_dom: "domain loss",
     domain_acc: "discriminator accuracy",
   };
-  const second = view.pick("series", "Beside it", Object.entries(titles).filter(([name]) => lane.curves.some((curve) => curve[name])));
+  const second = view.pick(
+    "series",
+    "Beside it",
+    Object.entries(titles).filter(([name]) => lane.curves.some((curve) => curve[name])),
+  );
   const kindOf = (point) => (point.selected && view.group.recommends ? "selected" : point.state);
-  const kinds = { complete: ["#7fa1e6", 1.3, "circle"], pruned: [FAINT, 1, "x-thin"], failed: [BAD, 1, "asterisk"], unfinished: ["#e69f00", 1, "circle-open"], selected: [MARK, 2.5, "circle"] };
+  const kinds = {
+    complete: ["#7fa1e6", 1.3, "circle"],
+    pruned: [FAINT, 1, "x-thin"],
+    failed: [BAD, 1, "asterisk"],
+    unfinished: ["#e69f00", 1, "circle-open"],
+    selected: [MARK, 2.5, "circle"],
+  };
 
   function figure(id, name, title) {
     const drawn = lane.curves.filter((curve) => curve[name]);
@@ -29,21 +46,59 @@ section("learning", (lanes, view) => {
         hovertext: joined((curve) => curve.epochs.map(() => plain(parameterText(points.get(curve.config))))),
         hovertemplate: "%{hovertext}<br>epoch %{x}: %{y:.3f}<extra></extra>",
         line: { color, width },
-        marker: { symbol, color, opacity: 1, line: { color: kind === "pruned" ? INK : color, width: 1.3 }, size: joined((curve) => curve.epochs.map((_, at) => (at + 1 < curve.epochs.length ? 0 : 7))).map(Number) },
+        marker: {
+          symbol,
+          color,
+          opacity: 1,
+          line: { color: kind === "pruned" ? INK : color, width: 1.3 },
+          size: joined((curve) => curve.epochs.map((_, at) => (at + 1 < curve.epochs.length ? 0 : 7))).map(
+            Number,
+          ),
+        },
       };
       return own.length ? [trace] : [];
     });
     const last = extent(drawn.map((curve) => curve.epochs.at(-1)))[1];
     const label = { text: "pretraining", textposition: "middle center", font: { size: 11, color: SOFT } };
-    const shade = { type: "rect", layer: "below", x0: 0.5, x1: lane.pretraining, yref: "paper", y0: 0, y1: 1, fillcolor: "#f3f4f7", line: { width: 0 }, label };
-    const layout = { xaxis: axis("epoch", { showgrid: false, ...(last < 10 && { dtick: 1 }) }), yaxis: axis(title), showlegend: true, shapes: lane.pretraining ? [shade] : [] };
-    const rows = drawn.flatMap((curve) => curve.epochs.map((epoch, at) => ({ ...only(points.get(curve.config), ["fold", "variant", "config", "state"]), epoch, [name]: curve[name][at] })));
+    const shade = {
+      type: "rect",
+      layer: "below",
+      x0: 0.5,
+      x1: lane.pretraining,
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      fillcolor: "#f3f4f7",
+      line: { width: 0 },
+      label,
+    };
+    const layout = {
+      xaxis: axis("epoch", { showgrid: false, ...(last < 10 && { dtick: 1 }) }),
+      yaxis: axis(title),
+      showlegend: true,
+      shapes: lane.pretraining ? [shade] : [],
+    };
+    const rows = drawn.flatMap((curve) =>
+      curve.epochs.map((epoch, at) => ({
+        ...only(points.get(curve.config), ["fold", "variant", "config", "state"]),
+        epoch,
+        [name]: curve[name][at],
+      })),
+    );
     return { id, title: `${variant}: ${title}`, span: 3, height: 320, plot: { traces, layout }, rows };
   }
 
-  const sample = lane.curves.length < lane.configurations && `A sample of ${lane.curves.length} of ${lane.configurations} configurations.`;
+  const sample =
+    lane.curves.length < lane.configurations &&
+    `A sample of ${lane.curves.length} of ${lane.configurations} configurations.`;
   return [
-    { ...figure("learning-validation", "source_auc", "source validation AUC"), note: sentences("A line is a configuration’s mean over seeds. A cross is where it was pruned.", sample) },
-    { ...figure("learning-training", second, titles[second]), note: second === "domain_acc" && "0.5 means that the discriminator cannot tell source from target." },
+    {
+      ...figure("learning-validation", "source_auc", "source validation AUC"),
+      note: sentences("A line is a configuration’s mean over seeds. A cross is where it was pruned.", sample),
+    },
+    {
+      ...figure("learning-training", second, titles[second]),
+      note: second === "domain_acc" && "0.5 means that the discriminator cannot tell source from target.",
+    },
   ];
 });

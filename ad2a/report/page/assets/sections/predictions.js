@@ -2,14 +2,35 @@ section("predictions", ({ rates, curves, confusion, subgroups }, view) => {
   const { classes, labelled } = view.group;
   const variant = view.variant(column(view.own(curves), "variant"));
   if (!variant) return [{ id: "predictions-roc", title: "ROC curves", empty: view.lacking }];
-  const positive = classes.length > 2 ? view.pick("class", "Class", distinct(column(view.own(curves), "positive"))) : classes[0];
+  const positive =
+    classes.length > 2
+      ? view.pick("class", "Class", distinct(column(view.own(curves), "positive")))
+      : classes[0];
   const own = where(view.own(curves), { positive });
   const against = classes.length > 2 ? `${positive} against the rest` : positive;
   const square = (x, y) => ({
     xaxis: axis(x, { range: [-0.02, 1.02], dtick: 0.25 }),
     yaxis: axis(y, { range: [-0.02, 1.02], dtick: 0.25 }),
-    shapes: [{ type: "line", layer: "below", x0: 0, y0: 0, x1: 1, y1: 1, line: { color: FAINT, width: 1, dash: "dot" } }],
-    legend: { ...LEGEND, x: 1, xanchor: "right", y: 0.01, orientation: "v", bgcolor: "#fffc", font: { size: 10 } },
+    shapes: [
+      {
+        type: "line",
+        layer: "below",
+        x0: 0,
+        y0: 0,
+        x1: 1,
+        y1: 1,
+        line: { color: FAINT, width: 1, dash: "dot" },
+      },
+    ],
+    legend: {
+      ...LEGEND,
+      x: 1,
+      xanchor: "right",
+      y: 0.01,
+      orientation: "v",
+      bgcolor: "#fffc",
+      font: { size: 10 },
+    },
   });
   const look = (curve) => ({
     name: curve.variant,
@@ -25,18 +46,34 @@ section("predictions", ({ rates, curves, confusion, subgroups }, view) => {
     const row = where(counts, { true: truth });
     const [{ scans }] = where(row, { predicted });
     const total = mean(column(row, "scans")) * row.length;
-    return total ? { value: scans / total, text: `<b>${percent(scans / total)}</b><br>${short(scans)}` } : null;
+    return total
+      ? { value: scans / total, text: `<b>${percent(scans / total)}</b><br>${short(scans)}` }
+      : null;
   };
   const [summary] = where(view.own(RUN.summary), { variant });
   const parts = where(view.own(subgroups), { variant }).filter((row) => known(row.auc));
-  const partLines = parts.map((row) => ({ ...row, label: `${row.factor}: ${row.level} (n = ${row.people})`, colour: colourOf(variant) }));
+  const partLines = parts.map((row) => ({
+    ...row,
+    label: `${row.factor}: ${row.level} (n = ${row.people})`,
+    colour: colourOf(variant),
+  }));
   return [
     {
       ...common,
       id: "predictions-roc",
       title: "ROC curves",
-      plot: { traces: own.map((curve) => ({ ...look(curve), mode: "lines", x: rates, y: curve.roc })), layout: square("1 − specificity", "sensitivity") },
-      rows: own.flatMap((curve) => rates.map((rate, at) => ({ variant: curve.variant, positive, false_positive_rate: rate, sensitivity: curve.roc[at] }))),
+      plot: {
+        traces: own.map((curve) => ({ ...look(curve), mode: "lines", x: rates, y: curve.roc })),
+        layout: square("1 − specificity", "sensitivity"),
+      },
+      rows: own.flatMap((curve) =>
+        rates.map((rate, at) => ({
+          variant: curve.variant,
+          positive,
+          false_positive_rate: rate,
+          sensitivity: curve.roc[at],
+        })),
+      ),
       note: `For ${against}, on ${counted(labelled, "test scan")}. The mean curve of the selected trials.`,
     },
     {
@@ -44,10 +81,23 @@ section("predictions", ({ rates, curves, confusion, subgroups }, view) => {
       id: "predictions-calibration",
       title: "Calibration",
       plot: {
-        traces: own.map((curve) => ({ ...look(curve), mode: "lines+markers", marker: { size: 5 }, x: curve.predicted, y: curve.observed })),
+        traces: own.map((curve) => ({
+          ...look(curve),
+          mode: "lines+markers",
+          marker: { size: 5 },
+          x: curve.predicted,
+          y: curve.observed,
+        })),
         layout: square("predicted probability", "observed share"),
       },
-      rows: own.flatMap((curve) => curve.predicted.map((predicted, at) => ({ variant: curve.variant, positive, predicted, observed: curve.observed[at] }))),
+      rows: own.flatMap((curve) =>
+        curve.predicted.map((predicted, at) => ({
+          variant: curve.variant,
+          positive,
+          predicted,
+          observed: curve.observed[at],
+        })),
+      ),
       note: `Of ${positive}, in bins of about equal size. The diagonal is perfect.`,
     },
     {
@@ -56,7 +106,9 @@ section("predictions", ({ rates, curves, confusion, subgroups }, view) => {
       title: `Confusion: ${variant}`,
       plot: matrix(classes, classes, cell, { titles: ["true class", "predicted class"], zmin: 0, zmax: 1 }),
       rows: counts,
-      warning: summary.collapsed > 0 && `${percent(summary.collapsed)} of its trials predict one class for everyone.`,
+      warning:
+        summary.collapsed > 0 &&
+        `${percent(summary.collapsed)} of its trials predict one class for everyone.`,
       note: `Shares of each true class, and scans as a mean over seeds. Always naming the commonest class is right for ${percent(summary.majority)}.`,
     },
     parts.length && {

@@ -1,17 +1,36 @@
 section("selectors", ({ picks, names, used }, view) => {
   const card = { id: "selectors-regret", title: "What each selector would have picked" };
   const variant = view.variant(column(view.own(picks), "variant"));
-  if (!variant) return [{ ...card, empty: "No variant has two complete configurations to choose from." }];
+  if (!variant) return [{ ...card, empty: "No variant has two comparable configurations to choose from." }];
   const rows = where(view.own(picks), { variant });
   const bars = distinct(column(rows, "selector")).map((selector) => {
     const own = where(rows, { selector });
     const regrets = column(own, "regret").filter(known);
     const [point] = where(view.points, { config: own[0].config });
-    const pick = own.length > 1 ? `mean of ${own.length} folds` : selector === "random" ? "" : parameterText(point);
-    return { selector, label: names[selector] + (selector === used ? " (used)" : ""), pick, regret: regrets.length ? mean(regrets) : null };
+    const pick =
+      own.length > 1 ? `mean of ${own.length} folds` : selector === "random" ? "" : parameterText(point);
+    return {
+      selector,
+      label: names[selector] + (selector === used ? " (used)" : ""),
+      pick,
+      regret: regrets.length ? mean(regrets) : null,
+    };
   });
   if (!bars.some((bar) => known(bar.regret))) {
-    return [{ ...card, table: { columns: [["Selector", "label"], ["Pick", "pick"]], rows: bars }, rows, note: NO_LABELS }];
+    return [
+      {
+        ...card,
+        table: {
+          columns: [
+            ["Selector", "label"],
+            ["Pick", "pick"],
+          ],
+          rows: bars,
+        },
+        rows,
+        note: NO_LABELS,
+      },
+    ];
   }
   const trace = {
     type: "bar",
@@ -22,10 +41,16 @@ section("selectors", ({ picks, names, used }, view) => {
     textposition: "outside",
     cliponaxis: false,
     hoverinfo: "skip",
-    marker: { color: bars.map((bar) => (bar.selector === used ? ACCENT : bar.selector === "random" ? "#d5d9e1" : "#a9bde6")) },
+    marker: {
+      color: bars.map((bar) =>
+        bar.selector === used ? ACCENT : bar.selector === "random" ? "#d5d9e1" : "#a9bde6",
+      ),
+    },
   };
   const layout = {
-    xaxis: axis("regret: target AUC below the oracle’s (less is better)", { range: [0, 1.5 * Math.max(extent(trace.x)[1], 0.01)] }),
+    xaxis: axis("regret: target AUC below the oracle’s (less is better)", {
+      range: [0, 1.5 * Math.max(extent(trace.x)[1], 0.01)],
+    }),
     yaxis: named(column(bars, "label"), { autorange: "reversed" }),
     bargap: 0.35,
   };

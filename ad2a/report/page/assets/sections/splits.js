@@ -8,7 +8,11 @@ section("splits", ({ audit, leakage }, view) => {
   const columns = [
     ["Split", schemeOf],
     ["Fold", (row) => (RUN.groups[row.group].folds > 1 ? row.fold : null)],
-    ...[["Train scans", "train"], ["Validation scans", "val"], ["Test scans", "test"]].map((own) => [...own, whole]),
+    ...[
+      ["Train scans", "train"],
+      ["Validation scans", "val"],
+      ["Test scans", "test"],
+    ].map((own) => [...own, whole]),
     ["Held-out scans whose person is in training", "seen_share", percent],
     ["Accuracy of repeating their last label", "repeat_last_label", percent],
     ["Held-out people whose label changed", "changed_people", short],
@@ -24,14 +28,19 @@ section("splits", ({ audit, leakage }, view) => {
     note: sentences(
       `Means over seeds. Held out means the ${held === "val" ? "source’s validation scans: between domains, a leak shows there and not in the target" : "test scans"}.`,
       "A person who is also in the source is dropped from the target.",
-      groups.length === 1 && "This run has one split scheme. List more under splits to see them side by side.",
+      groups.length === 1 &&
+        "This run has one split scheme. List more under splits to see them side by side.",
     ),
   };
   const variant = groups.length > 1 && view.variant(column(across(leakage), "variant"));
   if (!variant) return [table];
 
   const scores = where(across(RUN.summary), { variant }).filter((row) => known(row[view.metric]));
-  const labelled = scores.map((row) => ({ ...row, label: schemeOf(row), colour: RUN.groups[row.group].leaky ? BAD : ACCENT }));
+  const labelled = scores.map((row) => ({
+    ...row,
+    label: schemeOf(row),
+    colour: RUN.groups[row.group].leaky ? BAD : ACCENT,
+  }));
   const rows = where(across(leakage), { variant });
   const bars = [
     ["training", "train_acc", "#c9d0dc"],
@@ -63,7 +72,13 @@ section("splits", ({ audit, leakage }, view) => {
       id: "splits-accuracy",
       title: `${variant}: accuracy on training and held-out scans`,
       ...{ span: scores.length ? 3 : 6, height: 280, whole: true, about, rows },
-      plot: { traces, layout: { xaxis: named(rows.map(schemeOf)), yaxis: axis("accuracy", { range: [0, 1.08], tickformat: ".0%" }) } },
+      plot: {
+        traces,
+        layout: {
+          xaxis: named(rows.map(schemeOf)),
+          yaxis: axis("accuracy", { range: [0, 1.08], tickformat: ".0%" }),
+        },
+      },
       note: "A model that recognises people does badly on those whose label changed.",
     },
     table,

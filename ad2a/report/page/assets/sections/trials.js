@@ -1,18 +1,30 @@
 section("trials", (trials, view) => {
-  if (!trials.length) return [{ id: "trials-table", title: "Trials", whole: true, empty: "No trial has started." }];
-  const whole = RUN.groups.length > 1 && view.pick("scope", "Of", [["setting", "this setting"], ["run", "the whole run"]]) === "run";
+  if (!trials.length)
+    return [{ id: "trials-table", title: "Trials", whole: true, empty: "No trial has started." }];
+  const whole =
+    RUN.groups.length > 1 &&
+    view.pick("scope", "Of", [
+      ["setting", "this setting"],
+      ["run", "the whole run"],
+    ]) === "run";
   let rows = whole ? trials : view.own(trials);
-  for (const [key, label] of [["variant", "Variant"], ["state", "State"]]) {
+  for (const [key, label] of [
+    ["variant", "Variant"],
+    ["state", "State"],
+  ]) {
     const wanted = view.pick(`only-${key}`, label, ["all", ...distinct(column(rows, key)).sort()]);
     if (wanted !== "all") rows = where(rows, { [key]: wanted });
   }
   const marksOf = (row) => {
-    const chosen = RUN.groups[row.group].recommends && (row.best ? "overall choice" : row.selected && "selected");
+    const chosen =
+      RUN.groups[row.group].recommends && (row.best ? "overall choice" : row.selected && "selected");
     return [chosen, row.oracle && "oracle", row.collapsed && "one class"].filter(Boolean).join(", ");
   };
   const rank = (row) => 2 * row.best + row.selected + (row.state === "complete") / 2;
   rows = [...rows].sort((a, b) => rank(b) - rank(a));
-  const varied = Object.keys(RUN.parameters).filter((name) => Object.values(RUN.variants).some((own) => own.axes[name]));
+  const varied = Object.keys(RUN.parameters).filter((name) =>
+    Object.values(RUN.variants).some((own) => own.axes[name]),
+  );
   const score = (value) => fixed(value);
   const columns = [
     ["Trial", "trial"],
@@ -30,19 +42,32 @@ section("trials", (trials, view) => {
     ["Seconds", "seconds", short],
     ["Notes", (row) => row.reason || marksOf(row)],
   ];
-  const tone = (row) => ({ failed: "alarm", pruned: "faint" })[row.state] ?? (row.selected && RUN.groups[row.group].recommends ? "strong" : "");
+  const tone = (row) =>
+    ({ failed: "alarm", pruned: "faint" })[row.state] ??
+    (row.selected && RUN.groups[row.group].recommends ? "strong" : "");
 
   const failed = where(trials, { state: "failed" });
   const failures = distinct(column(failed, "reason")).flatMap((reason) => {
     const own = where(failed, { reason });
-    return distinct(column(own, "variant")).map((variant) => ({ reason, variant, trials: where(own, { variant }).length }));
+    return distinct(column(own, "variant")).map((variant) => ({
+      reason,
+      variant,
+      trials: where(own, { variant }).length,
+    }));
   });
   return [
     failures.length && {
       id: "trials-failures",
       title: "Failures, in the whole run",
       whole: true,
-      table: { columns: [["Kind", "reason"], ["Variant", "variant"], ["Trials", "trials"]], rows: failures },
+      table: {
+        columns: [
+          ["Kind", "reason"],
+          ["Variant", "variant"],
+          ["Trials", "trials"],
+        ],
+        rows: failures,
+      },
       rows: failures,
       note: "An error’s own text can name files or people, so it is left out here. It is in the reason column of trials.csv.",
     },

@@ -1,4 +1,5 @@
-const verdictOf = (row) => (RUN.seeds === 1 ? "unknown with one seed" : row.differs ? "beyond noise" : "cannot be told from noise");
+const verdictOf = (row) =>
+  RUN.seeds === 1 ? "unknown with one seed" : row.differs ? "beyond noise" : "cannot be told from noise";
 
 section("variants", ({ pairs, effects }, view) => {
   const { metric } = view;
@@ -10,11 +11,31 @@ section("variants", ({ pairs, effects }, view) => {
     const beside = (name, key, symbol) => {
       const x = scored.map((row) => (key === "oracle_auc" && row.configurations < 2 ? null : row[key]));
       const marker = { symbol, size: 9, color: SOFT };
-      return x.some(known) ? [{ name, x, y: x.map((_, at) => at), mode: "markers", marker, hovertemplate: "%{x:.3f}", showlegend: true }] : [];
+      return x.some(known)
+        ? [
+            {
+              name,
+              x,
+              y: x.map((_, at) => at),
+              mode: "markers",
+              marker,
+              hovertemplate: "%{x:.3f}",
+              showlegend: true,
+            },
+          ]
+        : [];
     };
-    const more = [...(metric === "auc" ? beside("oracle (optimistic)", "oracle_auc", "diamond-open") : []), ...beside("published", `published_${metric}`, "star-open")];
+    const more = [
+      ...(metric === "auc" ? beside("oracle (optimistic)", "oracle_auc", "diamond-open") : []),
+      ...beside("published", `published_${metric}`, "star-open"),
+    ];
     const reference = { auc: 0.5, acc: scored[0].majority, bacc: 1 / view.group.classes.length }[metric];
-    const labelled = scored.map((row) => ({ ...row, label: row.variant, colour: colourOf(row.variant), hover: parameterText(row) }));
+    const labelled = scored.map((row) => ({
+      ...row,
+      label: row.variant,
+      colour: colourOf(row.variant),
+      hover: parameterText(row),
+    }));
     const credit = column(scored, "published_in").find(Boolean);
     return {
       id: "variants-scores",
@@ -24,7 +45,8 @@ section("variants", ({ pairs, effects }, view) => {
       rows: scored,
       note: sentences(
         "Means over seeds, with 95% intervals.",
-        known(reference) && `The dotted line is ${metric === "acc" ? "always naming the commonest class" : "chance"}.`,
+        known(reference) &&
+          `The dotted line is ${metric === "acc" ? "always naming the commonest class" : "chance"}.`,
         credit && `Published figures are from ${credit}, on that paper’s data.`,
       ),
     };
@@ -33,27 +55,53 @@ section("variants", ({ pairs, effects }, view) => {
   function differences(id, title, own, label, note) {
     const paired = `${metric}_diff` in (own[0] ?? {}) ? metric : "auc";
     const name = `${paired}_diff`;
-    const labelled = own.filter((row) => known(row[name])).map((row) => ({
-      ...row,
-      label: label(row),
-      colour: row.differs && paired === "auc" ? (row.auc_diff > 0 ? GOOD : BAD) : SOFT,
-      hover: `${row.formula ? `${row.formula}. ` : ""}In AUC: ${verdictOf(row)}, corrected p ${pValue(row.p_holm)}`,
-    }));
+    const labelled = own
+      .filter((row) => known(row[name]))
+      .map((row) => ({
+        ...row,
+        label: label(row),
+        colour: row.differs && paired === "auc" ? (row.auc_diff > 0 ? GOOD : BAD) : SOFT,
+        hover: `${row.formula ? `${row.formula}. ` : ""}In AUC: ${verdictOf(row)}, corrected p ${pValue(row.p_holm)}`,
+      }));
     const found = own.filter((row) => row.differs).length;
-    const verdict = RUN.seeds === 1 ? "With one seed, none can be told from noise." : `In AUC, ${found || "none"} of ${own.length} can be told from noise after Holm’s correction${found ? " (in colour)" : ""}.`;
-    const figure = forest(labelled, name, `difference in ${METRICS[paired]}`, { reference: 0, format: signed });
+    const verdict =
+      RUN.seeds === 1
+        ? "With one seed, none can be told from noise."
+        : `In AUC, ${found || "none"} of ${own.length} can be told from noise after Holm’s correction${found ? " (in colour)" : ""}.`;
+    const figure = forest(labelled, name, `difference in ${METRICS[paired]}`, {
+      reference: 0,
+      format: signed,
+    });
     return labelled.length && { id, title, ...figure, rows: own, note: `${note} ${verdict}` };
   }
 
   // With many variants, each is set against its control and against the full model. The CSV has every pair.
   const all = view.own(pairs);
   const controlOf = Object.fromEntries(rows.map((row) => [row.variant, row.control]));
-  const some = all.filter((row) => row.differs || controlOf[row.variant] === row.other || [row.variant, row.other].includes("AD2A"));
-  const isCut = all.length > 10 && some.length && view.pick("pairs", "Pairs", [["main", "the main ones"], "all"]) === "main";
-  const paired = differences("variants-pairs", "Paired differences", isCut ? some : all, (row) => `${row.variant} − ${row.other}`, "The same seeds and people on both sides.");
-  const formulas = view.own(effects).map((row) => `${row.effect[0].toUpperCase()}${row.effect.slice(1)}: ${row.formula}.`);
+  const some = all.filter(
+    (row) => row.differs || controlOf[row.variant] === row.other || [row.variant, row.other].includes("AD2A"),
+  );
+  const isCut =
+    all.length > 10 &&
+    some.length &&
+    view.pick("pairs", "Pairs", [["main", "the main ones"], "all"]) === "main";
+  const paired = differences(
+    "variants-pairs",
+    "Paired differences",
+    isCut ? some : all,
+    (row) => `${row.variant} − ${row.other}`,
+    "The same seeds and people on both sides.",
+  );
+  const formulas = view
+    .own(effects)
+    .map((row) => `${row.effect[0].toUpperCase()}${row.effect.slice(1)}: ${row.formula}.`);
   const first = scored.length && scores();
-  if (first && paired) first.height = Object.assign(paired, { span: 3, rows: all, height: Math.max(first.height, paired.height) }).height;
+  if (first && paired)
+    first.height = Object.assign(paired, {
+      span: 3,
+      rows: all,
+      height: Math.max(first.height, paired.height),
+    }).height;
   const columns = [
     ["Variant", "variant"],
     ["Selected values", (row) => (view.group.recommends ? parameterText(row) : "")],
@@ -61,14 +109,30 @@ section("variants", ({ pairs, effects }, view) => {
     ["Source AUC", "source_auc", (value) => fixed(value)],
     ["Target AUC (95%)", "auc", (_, row) => interval(row, "auc")],
     ["SD over seeds", "auc_sd", (value) => fixed(value)],
-    ...[["ACC", "acc"], ["SEN", "sen"], ["SPE", "spe"]].map((own) => [...own, (value) => fixed(value)]),
+    ...[
+      ["ACC", "acc"],
+      ["SEN", "sen"],
+      ["SPE", "spe"],
+    ].map((own) => [...own, (value) => fixed(value)]),
     ["Gain over control (95%)", "auc_diff", (_, row) => interval(row, "auc_diff", signed)],
     ["Corrected p", "p_holm", pValue],
   ];
   return [
     first,
     paired,
-    differences("variants-effects", "What each part adds", view.own(effects), (row) => row.effect, formulas.join(" ")),
-    { id: "variants-table", title: "Selected configurations", table: { columns, rows }, rows, note: !scored.length && NO_LABELS },
+    differences(
+      "variants-effects",
+      "What each part adds",
+      view.own(effects),
+      (row) => row.effect,
+      formulas.join(" "),
+    ),
+    {
+      id: "variants-table",
+      title: "Selected configurations",
+      table: { columns, rows },
+      rows,
+      note: !scored.length && NO_LABELS,
+    },
   ];
 });
