@@ -19,7 +19,7 @@ from ad2a.identity import digest, stream
 from ad2a.models.variants import PAPER, VARIANTS, Variant
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.records import Progress, RunInfo, State, TrialRecord, TrialScores
-from ad2a.runs.results import before_name
+from ad2a.runs.results import Results, before_name
 from ad2a.study import Parameters, Range, Study
 from ad2a.training.stage import History
 
@@ -124,6 +124,15 @@ class Simulation:
         progress |= {"updated": time.time(), "elapsed": 754, "seconds_left": 90, "running": 0, "slots": 2}
         progress |= {"planned": self.counts.total(), "counts": self.counts, "epochs": 0, "best": {}}
         self.folder.write_progress(Progress.model_validate(progress))
+        self.inspect_selected()
+
+    def inspect_selected(self) -> None:
+        """A page reads the features of no other trial, and a big run would spend its time writing them."""
+        results = Results(self.folder.path)
+        selected = set(results.choose(self.study.search.select).values())
+        for record in results.records.values():
+            if record.config in selected and record.stages:
+                self._inspect(record)
 
     def _points(self, setting: Setting, variant: Variant) -> list[Parameters]:
         defaults, rng = self.study.defaults(variant), stream(self.draw, setting.key, variant.name)
@@ -186,9 +195,6 @@ class Simulation:
                 "collapsed": float(len(set(metrics.predict(scores.probabilities["test", epoch]))) == 1),
             }
         self.folder.write_scores(record.trial, scores)
-        # A big run would spend its time on features that no page reads.
-        if scores.final and variant.is_network and (self.points <= 100 or self.command == "ablate"):
-            self.inspect(record)
 
     def _probabilities(
         self, setting: Setting, rows: np.ndarray, size: float, rng: np.random.Generator
@@ -219,7 +225,7 @@ class Simulation:
             rows.append({"epoch": epoch + 1, "seconds": 1.5, "train_acc": 0.9 - 0.4 * left, **row})
         self.folder.write_history(stage, History(rows, [np.zeros((1, 2), np.float32)] * len(rows), True))
 
-    def inspect(self, record: TrialRecord) -> None:
+    def _inspect(self, record: TrialRecord) -> None:
         """Write features whose sides lie apart before adaptation and together after it, and attention."""
         variant, rng = VARIANTS[record.variant], stream(self.draw, "inspection", record.trial)
         cells = tuple(side >> len(self.study.model.channels) for side in SHAPE)

@@ -7,6 +7,7 @@ from ad2a.report.page.points import LANE
 from ad2a.report.page.run import Run
 
 MOST_LINES = 12
+MOST_POINTS = 40  # on a line. More are a cloud, and are drawn as dots.
 
 
 def slices(run: Run) -> list[dict[str, Any]]:
@@ -34,6 +35,6 @@ def slices(run: Run) -> list[dict[str, Any]]:
                     "points": held[values],
                 }
                 for values in longest
-                if len(held[values]) > 1
+                if 1 < len(held[values]) <= MOST_POINTS
             ]
     return lines

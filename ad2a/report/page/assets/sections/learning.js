@@ -59,7 +59,7 @@ section("learning", (lanes, view) => {
       return own.length ? [trace] : [];
     });
     const last = extent(drawn.map((curve) => curve.epochs.at(-1)))[1];
-    const label = { text: "pretraining", textposition: "middle center", font: { size: 11, color: SOFT } };
+    const label = { text: "pretraining", textposition: "bottom center", font: { size: 11, color: SOFT } };
     const shade = {
       type: "rect",
       layer: "below",

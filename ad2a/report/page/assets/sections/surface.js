@@ -111,7 +111,6 @@ section("surface", ({ planes, lanes }, view) => {
       {
         name: "measured",
         ...placed(measured),
-        customdata: measured.map(valueOf),
         ...hover(measured),
         showlegend: !tiled,
         mode: "markers",
@@ -145,7 +144,7 @@ section("surface", ({ planes, lanes }, view) => {
       // Fixed margins spare plotly a second pass over thousands of points.
       margin: {
         l: scales[1] ? 54 : 8,
-        r: 60,
+        r: 70,
         t: 8 + 19 * (scales[1] ? Math.ceil((ended.length + marks.length + !tiled) / 2) : 1),
         b: 44,
         autoexpand: false,
@@ -187,11 +186,16 @@ section("surface", ({ planes, lanes }, view) => {
         lighting: { ambient: 0.9, diffuse: 0.3, specular: 0 },
       },
       {
-        ...dots("measured", measured, { size: measured.length > 30 ? 2.2 : 3.5, color: INK }),
+        ...dots("measured", measured, { size: Math.max(1.5, 3.5 - measured.length / 50), color: INK }),
         ...(bars && { error_z: { ...errorBars(measured, view.metric, SOFT), width: 0 } }),
       },
       ...ended.map(([name, rows, , color]) =>
-        dots(`${name} (on the floor)`, rows, { size: 5, symbol: "cross", color }, () => floor),
+        dots(
+          `${name} (on the floor)`,
+          rows,
+          { size: rows.length > 100 ? 2 : 5, symbol: "cross", color },
+          () => floor,
+        ),
       ),
       ...marks.map(([name, rows, symbol, color, size]) =>
         dots(
@@ -294,7 +298,7 @@ section("surface", ({ planes, lanes }, view) => {
     has3d && {
       ...common,
       id: "surface-3d",
-      title: "The same in 3D",
+      title: `${variant}: ${title}, in 3D`,
       plot: solid(),
       onRelayout: (change) =>
         change["scene.camera"] &&
