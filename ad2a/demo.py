@@ -18,12 +18,12 @@ transfers = ["site-A -> site-B"]
 channels = [8, 16, 32]
 
 [train]
-epochs = 18
+epochs = 16
 pretrain_epochs = 8
 learning_rate = 5e-4
 
 [search]
-trials = 32
+trials = 28
 """
 
 

@@ -78,7 +78,7 @@ class Settings(Table):
 
 class Model(Table):
     channels: Annotated[tuple[Count, ...], Field(min_length=1, max_length=8)] = (8, 16, 32, 64, 128)
-    crop: bool = True
+    crop: Literal[True, False, "tight"] = True
     weights: Path | None = None  # ImageNet weights of ResNet18-2D, for clusters that are offline
 
 

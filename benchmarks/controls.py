@@ -18,7 +18,7 @@ from benchmarks.serial import serially
 app = typer.Typer(add_completion=False)
 SMALL = {
     "seeds": [0, 1, 2, 3, 4],
-    "model": {"channels": [8, 16, 32]},
+    "model": {"channels": [8, 16, 32], "crop": "tight"},
     "train": {"epochs": 20, "pretrain_epochs": 6, "learning_rate": 5e-4},
 }
 

@@ -15,6 +15,7 @@ import typer
 from ablations.grid import ablation
 from ad2a.data.audit import audit
 from ad2a.data.cohort import load_cohort
+from ad2a.data.frame import Crop
 from ad2a.data.manifest import read_manifest
 from ad2a.data.splits import make_splits
 from ad2a.data.store import open_store
@@ -61,8 +62,8 @@ def measure(folder: Path, count: int, resolution: float) -> dict[str, float]:
         )
         scans = timed("read the manifest", lambda: read_manifest([manifest]))
         paths, origins = list(map(Path, scans["path"])), list(scans["origin"])
-        timed("build the store", lambda: open_store(work / "store", paths, origins, 16, True))
-        timed("open the warm store", lambda: open_store(work / "store", paths, origins, 16, True))
+        timed("build the store", lambda: open_store(work / "store", paths, origins, Crop(16, 2)))
+        timed("open the warm store", lambda: open_store(work / "store", paths, origins, Crop(16, 2)))
         cohort = timed("atlas features", lambda: load_cohort(study, work))
         splits = timed("12 splits", lambda: make_splits(study, cohort.scans))
         timed("their audit", lambda: audit(cohort.scans, splits, {}))

@@ -28,7 +28,7 @@ from search.studies import SampledLane
 app = typer.Typer(add_completion=False)
 STUDY = {
     "variants": ["ADN-T", "AD2A"],
-    "model": {"channels": [8, 16, 32]},
+    "model": {"channels": [8, 16, 32], "crop": "tight"},
     "train": {"epochs": 20, "pretrain_epochs": 6, "learning_rate": 5e-4, "score_every": 1},
     "search": {"alpha": [0, 0.1, 0.5, 1], "beta": [0, 0.02, 0.1, 1]},
 }

@@ -3,12 +3,17 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ad2a.data import store as module
 from ad2a.data.audit import audit, duplicates
 from ad2a.data.cohort import load_cohort
+from ad2a.data.frame import Crop, Frame, Grid
 from ad2a.data.store import open_store
 from tests import runs
+
+TIGHT = Crop(4)
 
 
 def save(path, start, seed=0):
@@ -18,8 +23,8 @@ def save(path, start, seed=0):
     return path
 
 
-def opened(root, paths, least=4, crop=True):
-    return open_store(root / "store", paths, [path.name for path in paths], least, crop)
+def opened(root, paths, crop=TIGHT):
+    return open_store(root / "store", paths, [path.name for path in paths], crop)
 
 
 def test_scans_are_z_scored_inside_the_brain_and_share_one_box(tmp_path):
@@ -30,8 +35,21 @@ def test_scans_are_z_scored_inside_the_brain_and_share_one_box(tmp_path):
         data = nib.load(path).get_fdata()
         expected = np.nan_to_num((data - np.nanmean(data)) / np.nanstd(data))
         np.testing.assert_allclose(stored, expected[store.frame.slices], atol=1e-3)
-    assert opened(tmp_path, paths, least=16).frame.shape == (16, 16, 20)
-    assert opened(tmp_path, paths, crop=False).frame.shape == (20, 22, 24)
+    assert opened(tmp_path, paths, Crop(16)).frame.shape == (16, 16, 20)
+    assert opened(tmp_path, paths, None).frame.shape == (20, 22, 24)
+
+
+@given(
+    st.lists(st.integers(0, 200), min_size=3, max_size=3, unique=True).map(sorted),
+    st.sampled_from([2, 8, 32]),
+)
+def test_cropping_keeps_the_brain_and_leaves_no_more_of_it_without_a_cell_than_its_rim(edges, cell):
+    start, stop, side = edges
+    grid = Grid(shape=(side,) * 3, affine=np.eye(4).tolist())
+    (low, high), *_ = Frame.around(grid, np.array([[[start, stop]] * 3]), Crop(2 * cell, cell)).box
+    assert 0 <= low <= start < stop <= high <= side and high - low >= min(2 * cell, side)
+    uncovered = stop - (low + (high - low) // cell * cell)
+    assert uncovered <= max(cell // 4, stop - side // cell * cell)
 
 
 def test_each_scan_is_decoded_once_until_one_changes(tmp_path, monkeypatch):

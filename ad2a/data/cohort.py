@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ad2a import machine
+from ad2a.data.frame import Crop
 from ad2a.data.manifest import read_features, read_manifest
 from ad2a.data.splits import Splits, make_splits
 from ad2a.data.store import Store, make_private, open_store, stamp
@@ -46,10 +47,10 @@ def load_cohort(study: Study, beside: Path) -> Cohort:
     store = None
     scans["digest"] = [f"row {row}" for row in scans.index]
     if needs_volumes:
-        least = max(2 << len(study.model.channels), *LEAST_SIDE.values())
-        store = open_store(
-            root, [Path(p) for p in scans["path"]], list(scans["origin"]), least, study.model.crop
-        )
+        cell = 1 << len(study.model.channels)
+        crop = Crop(max(2 * cell, *LEAST_SIDE.values()), 1 if study.model.crop == "tight" else cell)
+        paths = [Path(path) for path in scans["path"]]
+        store = open_store(root, paths, list(scans["origin"]), crop if study.model.crop else None)
         _check_size(study, store.frame.shape)
         scans["digest"] = store.digests
         if scans["digest"].duplicated().any():

@@ -1,7 +1,7 @@
 """What a network sees of a scan: one grid, one crop box, one intensity scale, in training and after."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +9,15 @@ from pydantic import BaseModel, ConfigDict
 from ad2a.errors import InputError
 
 MULTIPLE = 4  # the first poolings then drop nothing, and rows fill whole vectors
+
+
+class Crop(NamedTuple):
+    least: int  # voxels on each axis
+    cell: int = 1  # voxels under one cell of the last feature map
+
+
+def _round_up(sizes: np.ndarray, multiple: int) -> np.ndarray:
+    return -(-sizes // multiple) * multiple
 
 
 class Grid(BaseModel):
@@ -47,12 +56,18 @@ class Frame(BaseModel):
     box: tuple[tuple[int, int], ...]  # start and stop on each axis
 
     @classmethod
-    def around(cls, grid: Grid, boxes: np.ndarray, least: int, crop: bool) -> Self:
-        """The smallest box around all of `boxes` [scan, axis, 2] that is at least `least` wide."""
+    def around(cls, grid: Grid, boxes: np.ndarray, crop: Crop | None) -> Self:
+        """The box around all of `boxes` [scan, axis, 2], or without `crop` the whole grid."""
+        if not crop:
+            return cls(grid=grid, box=tuple((0, side) for side in grid.shape))
         start, stop = boxes[:, :, 0].min(axis=0), boxes[:, :, 1].max(axis=0)
-        wanted = -(-np.maximum(stop - start, least) // MULTIPLE) * MULTIPLE
-        size = np.minimum(wanted, grid.shape) if crop else np.array(grid.shape)
-        start = np.clip(start - (size - (stop - start)) // 2, 0, grid.shape - size)
+        extent = np.maximum(stop - start, crop.least)
+        # Pooling gives no cell to what is left over at the far end. That may be the brain's rim, and no more.
+        whole = _round_up(extent, crop.cell)
+        widen = (extent % crop.cell > crop.cell // 4) & (whole <= grid.shape)
+        size = np.minimum(_round_up(np.where(widen, whole, extent), MULTIPLE), grid.shape)
+        spare = np.maximum(size // crop.cell * crop.cell - (stop - start), 0)
+        start = np.clip(start - spare // 2, 0, grid.shape - size)
         return cls(grid=grid, box=np.stack([start, start + size], axis=1).tolist())
 
     @property

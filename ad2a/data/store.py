@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import track
 
 from ad2a import machine
-from ad2a.data.frame import Frame, Grid, bounds, standardise
+from ad2a.data.frame import Crop, Frame, Grid, bounds, standardise
 from ad2a.data.volumes import read_grid, read_volume
 from ad2a.errors import InputError, listing
 from ad2a.files import PARTIAL, atomic, write
@@ -46,9 +46,9 @@ def stamp(paths: Sequence[Path]) -> str:
     return digest([stat and (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
 
-def open_store(root: Path, paths: Sequence[Path], origins: Sequence[str], least: int, crop: bool) -> Store:
-    """The store of these scans, built if it is missing or stale. The box is at least `least` wide."""
-    family = root / f"volumes-{digest(RECIPE, [str(path) for path in paths], least, crop)}"
+def open_store(root: Path, paths: Sequence[Path], origins: Sequence[str], crop: Crop | None) -> Store:
+    """The store of these scans, built if it is missing or stale."""
+    family = root / f"volumes-{digest(RECIPE, [str(path) for path in paths], crop)}"
     folder = family / stamp(paths)
     if not (folder / "store.json").exists():
         make_private(root)
@@ -57,7 +57,7 @@ def open_store(root: Path, paths: Sequence[Path], origins: Sequence[str], least:
             if not (folder / "store.json").exists():
                 for stale in filter(Path.is_dir, family.iterdir()):
                     shutil.rmtree(stale)
-                _build(folder, paths, origins, least, crop)
+                _build(folder, paths, origins, crop)
     index = json.loads((folder / "store.json").read_text())
     return Store(folder / "volumes.npy", Frame.model_validate(index["frame"]), tuple(index["digests"]))
 
@@ -94,7 +94,7 @@ def each_scan(job: Callable[[Scan], T], scans: Sequence[Scan], label: str) -> li
         pool.shutdown(cancel_futures=True)
 
 
-def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], least: int, crop: bool) -> None:
+def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], crop: Crop | None) -> None:
     headers = each_scan(lambda path: Grid.of(read_grid(path)), paths, "Reading headers")
     common = Counter(grid for grid in headers if isinstance(grid, Grid)).most_common(1)
     folder.mkdir()
@@ -118,7 +118,7 @@ def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], least: i
         ]:
             raise InputError(listing(f"{len(bad)} of {len(paths)} scans cannot be used:", bad))
         boxes, digests = zip(*(o for o in outcomes if not isinstance(o, InputError)), strict=True)
-        frame = Frame.around(common[0][0], np.array(boxes), least, crop)
+        frame = Frame.around(common[0][0], np.array(boxes), crop)
         _assemble(folder, Path(waiting), boxes, frame)
     write(folder / "store.json", json.dumps({"frame": frame.model_dump(), "digests": digests}))
 
