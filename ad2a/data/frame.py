@@ -63,11 +63,12 @@ class Frame(BaseModel):
         start, stop = boxes[:, :, 0].min(axis=0), boxes[:, :, 1].max(axis=0)
         extent = np.maximum(stop - start, crop.least)
         # Pooling gives no cell to what is left over at the far end. That may be the brain's rim, and no more.
-        whole = _round_up(extent, crop.cell)
+        whole = _round_up(extent, crop.cell if crop.cell > 1 else MULTIPLE)
         widen = (extent % crop.cell > crop.cell // 4) & (whole <= grid.shape)
-        size = np.minimum(_round_up(np.where(widen, whole, extent), MULTIPLE), grid.shape)
+        size = np.minimum(np.where(widen | (crop.cell == 1), whole, extent), grid.shape)
         spare = np.maximum(size // crop.cell * crop.cell - (stop - start), 0)
         start = np.clip(start - spare // 2, 0, grid.shape - size)
+        size = np.minimum(_round_up(size, MULTIPLE), grid.shape - start)
         return cls(grid=grid, box=np.stack([start, start + size], axis=1).tolist())
 
     @property
