@@ -18,12 +18,16 @@ transfers = ["site-A -> site-B"]
 channels = [8, 16, 32]
 
 [train]
-epochs = 16
-pretrain_epochs = 8
+epochs = 22
+pretrain_epochs = 16
+batch_size = 4
 learning_rate = 5e-4
 
 [search]
-trials = 28
+trials = 30
+first_rung = 2
+alpha = [0, 0.02, 0.1, 0.5, 1]
+beta = [0, 0.02, 0.1, 0.5, 1]
 """
 
 

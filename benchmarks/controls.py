@@ -1,6 +1,7 @@
-"""Two experiments whose answer is known in advance, on synthetic cohorts: leakage, and a scanner shift.
+"""Experiments whose answer is known in advance: leakage, a scanner shift, and mixed precision.
 
 python -m benchmarks.controls leakage|shift FOLDER
+python -m benchmarks.controls precision FOLDER BRAINS_MANIFEST
 """
 
 from pathlib import Path
@@ -14,9 +15,10 @@ from ad2a.data.synth import synthesise
 from ad2a.report.publish import publish
 from ad2a.study import Study
 from benchmarks.serial import serially
+from benchmarks.shifts import SHIFTS
 
 app = typer.Typer(add_completion=False)
-SMALL = {
+SMALL: dict[str, Any] = {
     "seeds": [0, 1, 2, 3, 4],
     "model": {"channels": [8, 16, 32], "crop": "tight"},
     "train": {"epochs": 20, "pretrain_epochs": 6, "learning_rate": 5e-4},
@@ -49,6 +51,20 @@ def shift(folder: Path, strength: float = 2) -> None:
             cohort, subjects=120, domains=2, resolution=8, classes=("CN", "AD"), shift=distance
         )
         _show(folder / name, manifest, tasks=["AD vs CN"], transfers=["site-A -> site-B"], variants=variants)
+
+
+@app.command()
+def precision(folder: Path, brains: Path) -> None:
+    """AD2A on real brains in both precisions, seed by seed."""
+    real = SHIFTS["IXI-OASIS"]
+    keys = SMALL | {"manifest": real.build(folder / "cohort", brains), "variants": ["AD2A"]}
+    for name in ("float32", "bfloat16"):
+        train = {"epochs": 6, "pretrain_epochs": 4, "learning_rate": 5e-4, "precision": name}
+        study = Study.model_validate(
+            keys | {"tasks": [real.task], "transfers": [real.transfer], "train": train}
+        )
+        table = serially(ablation(study), folder / name).trials[["source_auc", "target_auc"]]
+        print(name, table.T.assign(mean=table.mean(), sd=table.std()).round(3), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

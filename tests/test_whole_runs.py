@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import tomlkit
 
 from ablations.grid import ablation
 from ad2a.runs.results import Results
@@ -268,3 +269,22 @@ def test_roi_baselines_on_three_real_sites(shared, tmp_path):
     assert done.returncode == 0, done.stderr
     trials = pd.read_csv(tmp_path / "run/trials.csv")
     assert len(trials) == 42 and trials.query("variant == 'LR'")["target_auc"].min() >= 0.8
+
+
+@pytest.mark.slow
+def test_a_search_learns_age_from_real_brains(shared, tmp_path):
+    keys = {
+        "manifest": str(shared / "data/brains/manifest.csv"),
+        "tasks": ["older vs younger"],
+        "transfers": ["IXI -> OASIS", "pooled"],
+        "variants": ["ADN-T", "AD2A"],
+        "seeds": [0, 1],
+        "model": {"channels": [8, 16, 32, 64]},
+        "train": {"epochs": 16, "pretrain_epochs": 13},
+        "search": {"trials": 3},
+    }
+    (tmp_path / "study.toml").write_text(tomlkit.dumps(keys))
+    done = runs.cli("search", tmp_path / "study.toml", "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    complete = pd.read_csv(tmp_path / "run/trials.csv").query("state == 'complete'")
+    assert (complete.groupby("transfer")["source_auc"].mean() >= 0.75).tolist() == [True, True]

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ad2a.errors import InputError
-
 MULTIPLE = 4  # the first poolings then drop nothing, and rows fill whole vectors
 
 
@@ -34,14 +32,17 @@ class Grid(BaseModel):
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(np.array(self.affine)[:3, :3], axis=0)
 
-    def require(self, other: "Grid", path: Path, whose: str) -> None:
-        """Refuse a scan whose voxels do not lie where this grid's do, to a tenth of a voxel."""
+    def mismatch(self, other: "Grid", path: Path, whose: str) -> str | None:
+        """Why a scan's voxels do not lie where this grid's do, to a tenth of a voxel."""
+        if self == other:
+            return None
         gap = np.abs(np.subtract(self.affine, other.affine)) @ np.array([*self.shape, 1])
-        if self.shape != other.shape or gap.max() > 0.1 * self.spacing.min():
-            raise InputError(
-                f"{path} is on a different grid: {other}, where {whose} {self}. "
-                "Register the scans to one template, as `preprocess` does."
-            )
+        if self.shape == other.shape and gap.max() <= 0.1 * self.spacing.min():
+            return None
+        return (
+            f"{path} is on a different grid: {other}, where {whose} {self}. "
+            "Register the scans to one template, as `preprocess` does."
+        )
 
     def __str__(self) -> str:
         sizes = "×".join(f"{size:.3g}" for size in self.spacing)

@@ -18,7 +18,7 @@ from rich.progress import track
 
 from ad2a import machine
 from ad2a.data.frame import Crop, Frame, Grid, bounds, standardise
-from ad2a.data.volumes import read_grid, read_volume
+from ad2a.data.volumes import read_volume
 from ad2a.errors import InputError, listing
 from ad2a.files import PARTIAL, atomic, write
 from ad2a.identity import digest
@@ -95,29 +95,30 @@ def each_scan(job: Callable[[Scan], T], scans: Sequence[Scan], label: str) -> li
 
 
 def _build(folder: Path, paths: Sequence[Path], origins: Sequence[str], crop: Crop | None) -> None:
-    headers = each_scan(lambda path: Grid.of(read_grid(path)), paths, "Reading headers")
-    common = Counter(grid for grid in headers if isinstance(grid, Grid)).most_common(1)
     folder.mkdir()
     # The box is known only once all scans are seen. Their brains wait on disk, so that each is
     # decoded once and a cohort need not fit in memory.
     with tempfile.TemporaryDirectory(dir=folder, prefix=PARTIAL) as waiting:
 
-        def decode(row: int) -> tuple[np.ndarray, str]:
-            if isinstance(header := headers[row], InputError):
-                raise header
-            common[0][0].require(header, paths[row], "most scans have")
-            volume = standardise(read_volume(paths[row]).data)
+        def decode(row: int) -> tuple[Grid, np.ndarray, str]:
+            scan = read_volume(paths[row])
+            volume = standardise(scan.data)
             box = bounds(volume)
-            brain = np.ascontiguousarray(volume[tuple(slice(*ends) for ends in box)])
-            np.save(Path(waiting, f"{row}.npy"), brain)
-            return box, hashlib.sha256(box.tobytes() + brain.tobytes()).hexdigest()[:20]
+            brain = volume[tuple(slice(*ends) for ends in box)].tobytes()
+            Path(waiting, str(row)).write_bytes(brain)
+            return Grid.of(scan.grid), box, hashlib.sha256(box.tobytes() + brain).hexdigest()[:20]
 
         outcomes = each_scan(decode, range(len(paths)), "Decoding scans")
-        if bad := [
-            f"{origin}: {o}" for origin, o in zip(origins, outcomes, strict=True) if isinstance(o, InputError)
-        ]:
-            raise InputError(listing(f"{len(bad)} of {len(paths)} scans cannot be used:", bad))
-        boxes, digests = zip(*(o for o in outcomes if not isinstance(o, InputError)), strict=True)
+        decoded = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
+        common, problems = Counter(grid for grid, *_ in decoded).most_common(1), []
+        for path, origin, outcome in zip(paths, origins, outcomes, strict=True):
+            if isinstance(outcome, InputError):
+                problems.append(f"{origin}: {outcome}")
+            elif mismatch := common[0][0].mismatch(outcome[0], path, "most scans have"):
+                problems.append(f"{origin}: {mismatch}")
+        if problems:
+            raise InputError(listing(f"{len(problems)} of {len(paths)} scans cannot be used:", problems))
+        _, boxes, digests = zip(*decoded, strict=True)
         frame = Frame.around(common[0][0], np.array(boxes), crop)
         _assemble(folder, Path(waiting), boxes, frame)
     write(folder / "store.json", json.dumps({"frame": frame.model_dump(), "digests": digests}))
@@ -133,8 +134,9 @@ def _assemble(folder: Path, waiting: Path, boxes: Sequence[np.ndarray], frame: F
         for row, box in enumerate(boxes):
             volume = np.zeros(frame.shape, np.float16)
             inside = box - np.array(frame.box)[:, :1]
-            volume[tuple(slice(*ends) for ends in inside)] = np.load(waiting / f"{row}.npy")
-            (waiting / f"{row}.npy").unlink()
+            brain = volume[tuple(slice(*ends) for ends in inside)]
+            brain[:] = np.fromfile(waiting / str(row), np.float16).reshape(brain.shape)
+            (waiting / str(row)).unlink()
             file.write(volume.data)
             if row in sample:
                 total += volume

@@ -13,7 +13,7 @@ from ad2a.data.frame import Frame, Grid, standardise
 from ad2a.data.manifest import read_manifest
 from ad2a.data.store import each_scan
 from ad2a.data.tables import write_table
-from ad2a.data.volumes import read_grid, read_volume, write_like
+from ad2a.data.volumes import read_volume, write_like
 from ad2a.errors import InputError, listing
 from ad2a.evaluation import metrics
 from ad2a.inference.model import Model
@@ -75,8 +75,10 @@ def predict(
 
 
 def _read(path: Path, frame: Frame) -> np.ndarray:
-    frame.grid.require(Grid.of(read_grid(path)), path, "the model was trained on")
-    return np.ascontiguousarray(standardise(read_volume(path).data)[frame.slices])
+    scan = read_volume(path)
+    if mismatch := frame.grid.mismatch(Grid.of(scan.grid), path, "the model was trained on"):
+        raise InputError(mismatch)
+    return np.ascontiguousarray(standardise(scan.data)[frame.slices])
 
 
 def _on_grid(cells: np.ndarray | None, frame: Frame, width: int) -> np.ndarray:
