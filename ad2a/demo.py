@@ -25,9 +25,10 @@ learning_rate = 5e-4
 
 [search]
 trials = 30
+pruner = "median"  # gentler than the default, so that more of the surface is measured
 first_rung = 2
-alpha = [0, 0.02, 0.1, 0.5, 1]
-beta = [0, 0.02, 0.1, 0.5, 1]
+alpha = [0.05, 0.1, 0.2, 0.5, 1]
+beta = [0.02, 0.05, 0.1, 0.2, 0.5]
 """
 
 

@@ -3,8 +3,6 @@
 All that it knows of the past it reads from the run folder, so a resumed run is like any other.
 """
 
-import heapq
-import itertools
 import logging
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -20,10 +18,12 @@ from ad2a.training.stage import Stage
 from ad2a.trials.job import Job, Outcome
 from ad2a.trials.plan import Configuration, Planner, Trial
 from search.lanes import Lane
+from search.workload import passes
 
 log = logging.getLogger("ray.ad2a")
 MOST_LOSSES = 3  # of a worker, on one piece of work, before that work is blamed
 MOST_FAULTS = 3  # configurations of a variant that fail before any succeeds, after which it is given up
+RESERVE = 2  # last legs held back, for each running job
 END = 1 << 30  # the goal that follows the last rung
 
 
@@ -46,6 +46,10 @@ class Member:
     moving: bool = False  # it has a job queued or running, or waits for another's
 
 
+def _length(job: Job) -> int:
+    return (job.work.end - job.work.start) * passes(job.work) if isinstance(job.work, Stage) else 0
+
+
 class Queue:
     def __init__(
         self, planner: Planner, folder: RunFolder, lanes: Sequence[Lane], donor: Donor | None = None
@@ -62,8 +66,9 @@ class Queue:
         self.fits = 0
         self._finished: dict[str, bool] = {}
         self._lanes = deque(lanes)
-        self._ready: list[tuple[tuple[int, int], int, Job, Member]] = []
-        self._order = itertools.count()
+        self._shared: deque[tuple[Job, Member]] = deque()
+        self._to_rungs: deque[tuple[Job, Member]] = deque()
+        self._last_legs: deque[tuple[Job, Member]] = deque()
         # A stage has one writer at a time. While it is claimed it has an entry here, of those who wait.
         self._waiting: dict[str, list[Member]] = {}
         self._blocked: Counter[Lane] = Counter()
@@ -82,18 +87,31 @@ class Queue:
 
     def next_job(self) -> Job | None:
         """None if all that is left waits for a running job. With nothing running, the run is then over."""
-        idle = 0
-        while self._ready or idle < len(self._lanes):
-            if self._ready:
-                *_, job, member = heapq.heappop(self._ready)
-                if member.group.closed or member.trial.record.variant in self.abandoned:
-                    self._release(job)
-                    continue
+        while entry := self._next():
+            job, member = entry
+            if not (member.group.closed or member.trial.record.variant in self.abandoned):
                 self.running[job] = member
                 return job
+            self._release(job)
+        return None
+
+    def _next(self) -> tuple[Job, Member] | None:
+        """Shared stages first. Nothing waits for a last leg, so some are held back to fill the run's end."""
+        idle = 0
+        while True:
+            if self._shared:
+                return self._shared.popleft()
+            if len(self._last_legs) > RESERVE * len(self.running):
+                return self._last_legs.popleft()
+            if self._to_rungs:
+                return self._to_rungs.popleft()
+            if idle == len(self._lanes):
+                break
             self._lanes.rotate(-1)
             idle = 0 if self._propose(self._lanes[-1]) else idle + 1
-        return None
+        if longest := max(self._last_legs, key=lambda entry: _length(entry[0]), default=None):
+            self._last_legs.remove(longest)
+        return longest
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         member = self.running.pop(job)
@@ -176,9 +194,8 @@ class Queue:
         else:
             if isinstance(job.work, Stage) and not self._is_finished(job.work):
                 self._waiting[key] = []
-            # Shared stages first, and then the longest jobs, so that the run ends with short ones.
-            length = min(job.until, job.work.end) - job.work.start if isinstance(job.work, Stage) else 0
-            heapq.heappush(self._ready, ((0 if earlier else 1, -length), next(self._order), job, member))
+            line = self._shared if earlier else self._last_legs if job.until == END else self._to_rungs
+            line.append((job, member))
 
     def _is_finished(self, stage: Stage) -> bool:
         if stage.key not in self._finished:
