@@ -3,6 +3,7 @@
 python -m benchmarks.scale FOLDER
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -38,6 +39,7 @@ def measure(folder: Path, count: int, resolution: float) -> dict[str, float]:
         started = time.perf_counter()
         result = work()
         seconds[name] = time.perf_counter() - started
+        print(f"{count} scans, {name}: {seconds[name]:.2f} s", file=sys.stderr)
         return result
 
     whole = synthesise(

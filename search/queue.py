@@ -23,7 +23,7 @@ from search.workload import passes
 log = logging.getLogger("ray.ad2a")
 MOST_LOSSES = 3  # of a worker, on one piece of work, before that work is blamed
 MOST_FAULTS = 3  # configurations of a variant that fail before any succeeds, after which it is given up
-RESERVE = 2  # last legs held back, for each running job
+RESERVE = 4  # last legs held back, for each running job
 END = 1 << 30  # the goal that follows the last rung
 
 
