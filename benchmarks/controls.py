@@ -35,7 +35,9 @@ def leakage(folder: Path, variant: str = "ADN") -> None:
     """Labels that are constant for each person and independent of anatomy. Only a leak can beat chance."""
     manifest = synthesise(folder / "cohort", subjects=90, domains=1, resolution=8, visits=5, effect=0)
     keys = {"tasks": ["AD vs MCI vs CN"], "transfers": ["pooled"], "splits": ["patient", "scan", "visit"]}
-    _show(folder / variant, manifest, variants=[variant], **keys)
+    # Only a network that can memorise its training scans can leak. In batches of two, this one does not.
+    train = {"epochs": 20, "batch_size": 16, "learning_rate": 1e-3, "dropout": 0.0}
+    _show(folder / variant, manifest, variants=[variant], train=train, **keys)
 
 
 @app.command()

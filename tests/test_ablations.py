@@ -15,6 +15,7 @@ from ad2a.models.imagenet import imagenet_weights
 from ad2a.models.resnets import ResNet18
 from ad2a.report.publish import publish
 from ad2a.study_file import load_study
+from benchmarks import controls
 from search.dry_run import dry_run
 from tests import runs
 from tests.test_search import recording
@@ -148,3 +149,11 @@ def test_resnet18_takes_imagenet_weights_from_the_hub_once(tmp_path):
     }
     with pytest.raises(InputError, match=r"model\.weights"):
         imagenet_weights(tmp_path / "absent", tmp_path)
+
+
+@pytest.mark.slow
+def test_leaky_schemes_beat_chance_on_labels_that_mean_nothing(tmp_path):
+    controls.leakage(tmp_path)
+    auc = pd.read_csv(tmp_path / "ADN/summary.csv").set_index("split")
+    assert auc.loc["patient", "auc_low"] < 0.5 < auc.loc["patient", "auc_high"]
+    assert auc.loc[["scan", "visit"], "auc_low"].min() > 0.7
