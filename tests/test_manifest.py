@@ -104,7 +104,7 @@ def test_an_order_is_never_guessed(tmp_path, names):
 
 
 def test_all_bad_rows_are_listed_at_once(tmp_path):
-    rows = ["a.nii,,A,CN,,,", "b.nii,s1,A,CN,,old,", "x/../b.nii,s2,A,CN,,,", "c.nii,S2,A,CN,,,1"]
+    rows = ["a.nii,,A,CN,,,,", "b.nii,s1,A,CN,,old,,", "x/../b.nii,s2,A,CN,,,,", "c.nii,S2,A,CN,,,1,"]
     with pytest.raises(InputError) as caught:
         read(tmp_path, "A title", "", HEADER, *rows)
     for text in (
@@ -115,6 +115,40 @@ def test_all_bad_rows_are_listed_at_once(tmp_path):
         "7: sex '1'",
     ):
         assert f"m.csv row {text}" in str(caught.value)
+
+
+def gappy(seed, names):
+    """Rows as a study has them: an unlabelled target, and other cells unknown here and there."""
+    rng, rows = np.random.default_rng(seed), []
+    for n in range(24):
+        known = {"age": f"{rng.uniform(55, 90):.1f}", "sex": "FM"[n % 2], "mmse": str(rng.integers(18, 31))}
+        cells = {"path": f"{n}.nii", "subject": f"s{n}", "domain": ("ADNI-1", "ADNI-2", "AIBL")[n % 3]}
+        cells |= {"label": ("AD", "CN")[n % 2] * (n % 3 < 2), "visit": ("bl", "m06", "m12")[n // 8]}
+        cells |= {name: cell * (rng.random() < 0.7) for name, cell in known.items()}
+        rows.append([cells[name] for name in names.split(",")])
+    return rows
+
+
+LAYOUTS = ["path,subject,domain,label", HEADER.lower(), "subject,visit,sex,age,path,domain,label"]
+
+
+@pytest.mark.parametrize("names", LAYOUTS)
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_saved_without_their_empty_ends_give_the_same_manifest(tmp_path, names, seed):
+    lines = [",".join(row) for row in gappy(seed, names)]
+    trimmed = read(tmp_path, names, *(line.rstrip(",") for line in lines))
+    pd.testing.assert_frame_equal(trimmed, read(tmp_path, names, *lines))
+
+
+@pytest.mark.parametrize("names", LAYOUTS)
+@pytest.mark.parametrize("ends", ["", ","], ids=["whole", "trimmed"])
+def test_no_deleted_cell_moves_another_unnoticed(tmp_path, names, ends):
+    rows = gappy(0, names)
+    for n, row in enumerate(rows):
+        for at in (at for at in range(len(row)) if any(row[at + 1 :])):
+            damaged = [*rows[:n], row[:at] + row[at + 1 :], *rows[n + 1 :]]
+            with pytest.raises(InputError, match=rf"m\.csv has short rows(?s:.*)row {n + 2} has"):
+                read(tmp_path, names, *(",".join(own).rstrip(ends) for own in damaged))
 
 
 def test_a_missing_column_is_named(tmp_path):
@@ -143,6 +177,12 @@ def test_bad_features_are_listed(tmp_path, scans):
         read_features(save(tmp_path, "subject,visit,a,b", "007,bl,x,1", "007,m06,1,", name="f.csv"), scans)
     for text in ("no row for subject NA", "row 2: a 'x' is not a number", "row 3: no value for b"):
         assert text in str(caught.value)
+
+
+def test_an_age_does_not_slip_into_a_feature(tmp_path, scans):
+    lines = ["subject,visit,a,b,age", "007,bl,1.5,2.5,71", "007,m06,2.4,71.5", "NA,bl,1.7,2.2,80"]
+    with pytest.raises(InputError, match=r"f\.csv has short rows(?s:.*)row 3 .*'71.5' is under 'b'"):
+        read_features(save(tmp_path, *lines, name="f.csv"), scans)
 
 
 def test_the_cohort_table_counts_people_once(tmp_path):
