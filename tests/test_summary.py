@@ -8,8 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from ad2a.evaluation.comparisons import difference, question
 from ad2a.evaluation.metrics import METRICS
-from ad2a.report import published
+from ad2a.evaluation.statistics import holm
+from ad2a.report import published, tabulate
 from ad2a.report.export import write_tables
 from ad2a.report.summary import summarise
 from ad2a.report.terminal import print_summary
@@ -73,6 +75,64 @@ def test_planted_effects_are_found_and_no_others(grid):
     assert (pairs.p <= pairs.p_holm).all() and (pairs.p_holm <= pairs.p_holm_run).all()
     assert summary.configurations.query("variant == 'AD2A'").differs.tolist() == [False, True] * 2
     assert "differ in AUC: 4 of 6" in text and "unmeasured" not in text
+
+
+def with_p(monkeypatch, p):
+    """Give each comparison the p-value that `p` has for the number of arms in it."""
+    measured = tabulate._comparison
+
+    def comparison(contrasts, found):
+        columns = measured(contrasts, found)
+        own = np.where(np.isnan(columns["p"]), np.nan, [p[len(contrast)] for contrast in contrasts])
+        return columns | {"p": own, "p_holm": holm(own)}
+
+    monkeypatch.setattr(tabulate, "_comparison", comparison)
+
+
+def test_what_passes_only_within_its_setting_is_no_finding_anywhere(tmp_path, monkeypatch):
+    with_p(monkeypatch, {2: 0.006, 4: 0.006})
+    results = plant(tmp_path, cohort(people=20), transfers=["A -> B", "B -> A"])
+    summary, text = reported(results)
+    for table in (
+        summary.pairs,
+        summary.effects,
+        pd.read_csv(results.folder.csv("summary")).dropna(subset="p"),
+    ):
+        assert (table.p_holm < 0.05).all() and not table.differs.any()
+    assert summary.pairs.p_holm_run.tolist() == pytest.approx([12 * 0.006] * 12)
+    assert summary.effects.p_holm_run.tolist() == pytest.approx([18 * 0.006] * 6)
+    assert text.count("No two variants can be told apart") == 2 and "differs" not in text
+    assert "0.072" in text and "0.036" not in text
+
+
+def test_an_effect_that_no_pair_shows_is_not_denied(tmp_path, monkeypatch):
+    with_p(monkeypatch, {2: 0.2, 4: 0.001})
+    summary, text = reported(plant(tmp_path, cohort(people=20)))
+    assert summary.effects.differs.all() and not summary.pairs.differs.any()
+    assert "is beyond noise, though no single pair" in text and "told apart" not in text
+
+
+def test_a_configuration_that_differs_is_not_denied(tmp_path):
+    points = {"AD2A": [{"beta": 0.0}, {"beta": 1.0}]}
+    scans, variants = cohort(people=200), ["ADN-T", "AD2A"]
+    results = plant(tmp_path, scans, lambda _, v: 1.5 - 1.5 * (v.get("beta") == 1), points, variants=variants)
+    _, text = reported(results)
+    assert "differ from their control: 1 of 2" in text and "told apart" not in text
+
+
+def test_one_comparison_has_one_verdict_in_every_table(tmp_path, monkeypatch):
+    with_p(monkeypatch, {2: 0.01})
+    summary, _ = reported(plant(tmp_path, cohort(people=20), variants=["AD2A", "AdaBN", "ADN-T"]))
+    assert summary.effects.effect.tolist() == ["adaptation", "batch norm"]
+    for table in (summary.variants, summary.pairs, summary.effects, summary.configurations):
+        tested = table.dropna(subset="p")
+        assert len(tested) and tested.differs.all()
+        np.testing.assert_allclose(tested.p_holm_run, 3 * 0.01)
+
+
+def test_a_contrast_is_the_same_question_either_way_round():
+    a, b = {0: "a0", 1: "a1"}, {0: "b0"}
+    assert question(difference(a, b)) == question(difference(b, {0: "a0"})) != question([(1, a), (1, b)])
 
 
 def test_a_subgroup_is_scored_on_its_own_scans(grid):

@@ -43,6 +43,13 @@ def shared_folds(contrast: Contrast) -> tuple[int, ...]:
     return tuple(sorted(set.intersection(*(set(arm) for _, arm in contrast))))
 
 
+def question(contrast: Contrast) -> str:
+    """A name that two contrasts share if they are the same test, whichever way round they are taken."""
+    folds = shared_folds(contrast)
+    terms = sorted(([arm[fold] for fold in folds], weight) for weight, arm in contrast)
+    return repr([(configs, weight / terms[0][1]) for configs, weight in terms])
+
+
 def effects(arms: Mapping[str, Arm]) -> list[Effect]:
     """The effects of attention and adaptation, and their interaction, as far as these variants give them."""
     found = []

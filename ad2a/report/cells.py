@@ -13,6 +13,7 @@ ONE_SEED = "One seed: seed noise is unmeasured, intervals are too narrow, and no
 PREVALENCE = "Class prevalence differs between source and target, which moves ACC. Compare AUC and BACC."
 SYNTHETIC = "The cohort is synthetic: these figures say nothing about real patients."
 PERCENT = "Scores are in percent, with 95% intervals over people and seeds in brackets."
+CORRECTED = "p is corrected over the whole run and intervals are not, so noise can have one that excludes 0."
 
 # The last word of the name of a column that holds a fraction.
 _FRACTIONS = {*METRICS, "diff", "sd", "majority", "prevalence", "share", "label", "collapsed"}
@@ -38,6 +39,8 @@ def p_value(p: float) -> str:
 
 
 def heading(column: str) -> str:
+    if column == "p_holm_run":
+        return "p (Holm, whole run)"
     return " ".join(_WORDS.get(word, word) for word in column.split("_"))
 
 

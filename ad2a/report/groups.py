@@ -11,7 +11,7 @@ import pandas as pd
 from ad2a.data.schemes import SCHEMES
 from ad2a.data.settings import Setting
 from ad2a.data.tasks import class_indices
-from ad2a.evaluation.comparisons import Arm, Bench, Fold, difference
+from ad2a.evaluation.comparisons import Arm, Bench, Contrast, Fold, difference
 from ad2a.evaluation.metrics import predict
 from ad2a.evaluation.statistics import Uncertainty
 from ad2a.models.variants import VARIANTS
@@ -106,8 +106,12 @@ class Group:
         return self.bench.measure([[(1, arm)] for arm in self.selected.values()])
 
     @cached_property
+    def differences(self) -> list[Contrast]:
+        return [difference(self.selected[a], self.selected[b]) for a, b in self.pairs]
+
+    @cached_property
     def compared(self) -> Uncertainty:
-        return self.bench.measure([difference(self.selected[a], self.selected[b]) for a, b in self.pairs])
+        return self.bench.measure(self.differences)
 
     def mean(self, arm: Arm, column: str) -> float:
         known = [value for config in arm.values() if not pd.isna(value := self.complete[config][column])]

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from ad2a.evaluation.statistics import holm
+from ad2a.evaluation.statistics import LEVEL, holm
 from ad2a.report import leakage, published, tabulate
 from ad2a.report.groups import groups_of
 from ad2a.runs.results import Results
@@ -20,7 +21,8 @@ class Summary:
 
         auc_diff, auc_diff_low, auc_diff_high   and the same for `acc` and `bacc`
         p, p_holm   of the difference in AUC. Holm's family is the table's rows in one task × transfer × split
-        differs     p_holm < 0.05. Never true with one seed, where seed noise is unmeasured
+        p_holm_run  corrected over the whole run. A comparison has the same one in every table that holds it
+        differs     p_holm_run < 0.05. Never true with one seed, where seed noise is unmeasured
 
     variants: summary.csv. A row for each variant of the study, from its selected configuration in each fold.
         variant, seeds, folds (those with a result; 0 if there is none yet), scans, people (labelled, in test)
@@ -35,7 +37,6 @@ class Summary:
         variant, config (of its first fold), the parameters, selected (in any fold), seeds, folds, source_auc
         the metrics; control, and the comparison with the control of the same values, or else the selected one
     pairs: variant, other, and the comparison of variant minus other, for every pair with results.
-        p_holm_run is corrected over the whole table.
     effects: effect (attention, adaptation, interaction, batch norm), formula, and the comparison.
     subgroups: variant, factor (domain, sex, age), level, scans, people, auc, auc_low, auc_high.
         Only factors with two or more levels among the test scans.
@@ -71,10 +72,27 @@ TABLES = {
 }
 
 
+def _judge(tables: dict[str, pd.DataFrame], seeds: int) -> None:
+    """One verdict for each comparison of the run, in whichever tables it appears.
+
+    Pairs of variants are what a study asks about, so they are corrected among themselves, and a large grid
+    costs them no power. Any other effect or configuration is corrected over all the run's comparisons.
+    """
+    corrected: dict[str, float] = {}
+    for family in (("pairs", "effects", "configurations"), ("pairs",)):
+        p = {key: p for name in family for key, p in tables[name][["question", "p"]].to_numpy()}
+        corrected |= zip(p, holm(np.array(list(p.values()))), strict=True)
+    for table in tables.values():
+        if "question" in table:
+            at = list(table).index("question")
+            table["p_holm_run"] = table.pop("question").map(corrected).astype(float)
+            table.insert(at, "differs", (table["p_holm_run"] < LEVEL) & (seeds > 1))
+
+
 def summarise(results: Results) -> Summary:
     groups = groups_of(results)
     tables = {name: tabulate.joined(groups, columns) for name, columns in TABLES.items()}
-    tables["pairs"]["p_holm_run"] = holm(tables["pairs"]["p"].to_numpy())
+    _judge(tables, len(results.study.seeds))
     for name in ("variants", "leakage"):
         tables[name] = published.beside(tables[name], name, results.study)
     return Summary(**tables)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ad2a.evaluation import comparisons
-from ad2a.evaluation.comparisons import Arm, Effect, difference
+from ad2a.evaluation.comparisons import Arm, Contrast, Effect, difference, question
 from ad2a.evaluation.metrics import METRICS
-from ad2a.evaluation.statistics import LEVEL, Uncertainty, holm
+from ad2a.evaluation.statistics import Uncertainty, holm
 from ad2a.models.variants import PAPER
 from ad2a.report.groups import Group
 from ad2a.study import PARAMETERS
@@ -46,7 +46,8 @@ def _metrics(found: Uncertainty) -> Columns:
     return {name + end: part[:, at] for at, name in enumerate(METRICS) for end, part in parts.items()}
 
 
-def _comparison(group: Group, found: Uncertainty) -> Columns:
+def _comparison(contrasts: Sequence[Contrast], found: Uncertainty) -> Columns:
+    """The verdict needs the whole run: `summarise` puts it in the place of `question`."""
     columns: Columns = {}
     margins = found.margin()
     for name in ("auc", "acc", "bacc"):
@@ -55,7 +56,7 @@ def _comparison(group: Group, found: Uncertainty) -> Columns:
         low, high = np.maximum(value - margin, -limit), np.minimum(value + margin, limit)
         columns |= {f"{name}_diff": value, f"{name}_diff_low": low, f"{name}_diff_high": high}
     p = found[:, AUC].p_value()
-    return columns | {"p": p, "p_holm": holm(p), "differs": (holm(p) < LEVEL) & (group.bench.seeds > 1)}
+    return columns | {"p": p, "p_holm": holm(p), "question": text(map(question, contrasts))}
 
 
 def _prevalence(group: Group) -> dict[str, Any]:
@@ -77,8 +78,8 @@ def variants(group: Group) -> Columns:
     places = {pair: place for place, pair in enumerate(group.pairs)}
     at = [places.get((name, group.control(name)), -1) for name in names]
     comparison = {
-        column: np.append(values, False if column == "differs" else np.nan)[at]
-        for column, values in _comparison(group, group.compared).items()
+        column: np.append(values, np.nan)[at]
+        for column, values in _comparison(group.differences, group.compared).items()
     }
 
     def agreed(arm: Arm, parameter: str) -> float:
@@ -125,7 +126,7 @@ def configurations(group: Group) -> Columns:
         **_metrics(found[::2]),
         "source_auc": numbers(group.mean(arm, "source_auc") for arm in arms),
         "control": text(group.control(name) for name, *_ in rows),
-        **_comparison(group, found[1::2]),
+        **_comparison(contrasts[1::2], found[1::2]),
         "folds": numbers(map(len, arms), int),
         "seeds": np.full(len(rows), group.bench.seeds),
     }
@@ -135,7 +136,7 @@ def pairs(group: Group) -> Columns:
     return {
         "variant": text(first for first, _ in group.pairs),
         "other": text(second for _, second in group.pairs),
-        **_comparison(group, group.compared),
+        **_comparison(group.differences, group.compared),
     }
 
 
@@ -159,10 +160,11 @@ def _batch_norm(group: Group) -> Iterator[Effect]:
 
 def effects(group: Group) -> Columns:
     found = [*comparisons.effects(group.selected), *_batch_norm(group)]
+    contrasts = [effect.contrast for effect in found]
     return {
         "effect": text(effect.name for effect in found),
         "formula": text(effect.formula for effect in found),
-        **_comparison(group, group.bench.measure([effect.contrast for effect in found])),
+        **_comparison(contrasts, group.bench.measure(contrasts)),
     }
 
 

@@ -11,7 +11,6 @@ from rich.text import Text
 
 from ad2a.data.settings import POOLED
 from ad2a.evaluation.metrics import METRICS
-from ad2a.evaluation.statistics import LEVEL
 from ad2a.report import cells
 from ad2a.report.cells import percent, plain
 from ad2a.report.summary import Summary
@@ -63,19 +62,31 @@ def _comparisons(part: Summary) -> Iterator[RenderableType]:
             [
                 name,
                 cells.bracketed(row["auc_diff"], row["auc_diff_low"], row["auc_diff_high"], signed=True),
-                f"  {cells.p_value(row['p_holm'])}",
+                f"  {cells.p_value(row['p_holm_run'])}",
                 Text("  differs", "bold") if row["differs"] else "",
             ]
             for name, row in named
         ]
         yield Text()
         yield _table(["paired", "AUC difference", "  p (Holm)", ""], rows)
-    if differing := sum(row["differs"] for row in tested):
-        yield Text(f"Pairs of variants that differ in AUC: {differing} of {len(tested)}.")
-    elif tested and part.variants["seed_noise_measured"].all():
-        yield Text("No two variants can be told apart: their order here may be noise.", "bold")
-    elif tested:
-        yield Text("With one seed no two variants can be told apart, whatever p says. Add seeds.", "bold")
+    if tested:
+        yield _verdict(part, len(tested))
+
+
+def _verdict(part: Summary, pairs: int) -> Text:
+    if not part.variants["seed_noise_measured"].all():
+        return Text("With one seed no two variants can be told apart, whatever p says. Add seeds.", "bold")
+    if differing := part.pairs["differs"].sum():
+        return Text(f"Pairs of variants that differ in AUC: {differing} of {pairs}.")
+    # An effect can rest on two pairs, or on configurations that were not selected, and so show more.
+    if effects := " and ".join(part.effects["effect"][part.effects["differs"]]):
+        return Text(f"The effect of {effects} is beyond noise, though no single pair of variants shows it.")
+    if points := part.configurations["differs"].sum():
+        return Text(
+            f"Configurations that differ from their control: {points} of {part.configurations['p'].count()}. "
+            "No pair of selected ones differs."
+        )
+    return Text("No two variants can be told apart: their order here may be noise.", "bold")
 
 
 def _curves(part: Summary) -> Iterator[RenderableType]:
@@ -175,19 +186,14 @@ def print_summary(results: Results, summary: Summary, console: Console) -> None:
             console.print(shown)
     if not summary.variants["folds"].any():
         return
-    found = summary.pairs[summary.pairs["differs"]]
     notes = [
         f"{cells.PERCENT} Each variant's configuration was selected by {study.search.select}.",
+        *[cells.CORRECTED] * bool(summary.pairs["p"].count()),
         *[cells.SYNTHETIC] * results.info.synthetic,
         *[cells.LEAKY] * leaky,
         *[cells.ONE_SEED] * (len(study.seeds) == 1),
         *cells.credits(summary.variants),
     ]
-    if len(keys) > 1 and len(found):
-        survivors = (found["p_holm_run"] < LEVEL).sum()
-        notes.append(
-            f"Of the {len(found)} differing pairs, {survivors} also pass a correction over the whole run."
-        )
     console.print()
     for note in notes:
         console.print(Text(note, "dim"))
