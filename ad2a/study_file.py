@@ -1,5 +1,7 @@
 """Reading a study from TOML, with overrides, and saying plainly what is wrong with it."""
 
+import os
+import re
 import tomllib
 import typing
 from collections.abc import Callable, Sequence
@@ -25,6 +27,17 @@ TABLES: dict[str, type[BaseModel]] = {
     "ablate": tables.Ablate,
     "settings": tables.Settings,
 }
+# What a line that is not TOML may hold, and the mend. The first that matches is given.
+SLIPS = {
+    r"^\s*```": "Remove the lines of ``` that were copied with the text.",
+    r"[\u00a0\u2000-\u200d\u202f\u3000\ufeff]": "It has a no-break or invisible space. Type the line again.",
+    r"[“”„‘’«»]": 'Text goes in straight quotes ("), not curly ones.',
+    r"\\": "Paths take forward slashes.",
+    r"=\s*\d+,\d": "Decimals take a point, and lists go in square brackets.",
+    r"\b(True|False|TRUE|FALSE)\b": "Write true and false in small letters.",
+    r"^\s*[\w.-]+\s*:": "Write key = value, with an equals sign.",
+    r"": "Text goes in quotes, brackets must be closed, and each key and [table] is given once.",
+}
 
 
 def load_study(
@@ -36,12 +49,12 @@ def load_study(
     """
     path = Path(path)
     keys = _read(path)
-    _anchor(keys, path.parent)
+    _anchor(keys, path.parent, str(path))
     _override(keys, overrides)  # before the preset too, which reads `names`
     if preset:
         keys = preset(keys)
         _override(keys, overrides)
-    _anchor(keys, Path.cwd())
+    _anchor(keys, Path.cwd(), "--set")
     try:
         return Study.model_validate(keys)
     except ValidationError as error:
@@ -53,16 +66,17 @@ def _read(path: Path) -> Keys:
     try:
         if path.stat().st_size > LARGEST:
             raise InputError(f"{path} is larger than 1 MB, so it is not a study file. `init` writes one.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, decimals take a point, "
-            "and paths take forward slashes."
-        ) from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        mend = next(mend for slip, mend in SLIPS.items() if re.search(slip, line.partition("#")[0]))
+        raise InputError(f"{path} is not valid TOML: {error}.\n  {line[:100]!r}\n{mend}") from None
 
 
 def _locate(keys: Keys, dotted: str) -> tuple[Keys, str]:
@@ -74,16 +88,26 @@ def _locate(keys: Keys, dotted: str) -> tuple[Keys, str]:
     return (inner, rest) if table == "names" else _locate(inner, rest)
 
 
-def _anchor(keys: Keys, folder: Path) -> None:
-    def anchored(value: Any) -> Any:
+def _anchor(keys: Keys, folder: Path, origin: str) -> None:
+    def anchored(dotted: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [anchored(item) for item in value]
-        return str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str) else value
+            return [anchored(dotted, item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if not value.strip():
+            raise InputError(f"{origin}: {dotted} is empty. Give a path, or leave the key out.")
+        # "data\new\table.csv" is valid TOML, and holds a line end and a tab.
+        if re.search(r"[\x00-\x1f]", value):
+            raise InputError(
+                f"{origin}: a backslash in {dotted} = {value!r} was read as an escape. Use forward slashes."
+            )
+        # Path.expanduser raises on a name such as ~old.csv.
+        return str((folder / os.path.expanduser(value.replace("\\", "/"))).resolve())  # noqa: PTH111
 
     for dotted in PATHS:
         table, _, key = dotted.rpartition(".")
         if isinstance(holder := keys.get(table) if table else keys, dict) and key in holder:
-            holder[key] = anchored(holder[key])
+            holder[key] = anchored(dotted, holder[key])
 
 
 def _override(keys: Keys, overrides: Sequence[str]) -> None:
@@ -94,9 +118,13 @@ def _override(keys: Keys, overrides: Sequence[str]) -> None:
         table, key = _locate(keys, dotted)
         table[key] = _value(text)
         if dotted in ("tasks", "transfers") and "settings" in keys:
-            entries = keys.pop("settings")
+            entries = [entry for entry in _listed(keys.pop("settings")) if isinstance(entry, dict)]
             keys.setdefault("tasks", [entry.get("task") for entry in entries])
-            keys.setdefault("transfers", [name for entry in entries for name in entry.get("transfers", [])])
+            keys.setdefault("transfers", [name for e in entries for name in _listed(e.get("transfers", []))])
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _value(text: str) -> Any:
@@ -137,6 +165,8 @@ def _explain(error: ErrorDetails) -> str | None:
             return f"{key}: {reason}" if key else reason
         case "too_short" if error["input"]:
             return None  # every item was refused, each with a message of its own
+        case "int_type" | "float_type" if re.fullmatch(r"'-?\d[\d.eE-]*'", repr(error["input"])):
+            return f"{key}: a number goes without quotes, but got {error['input']!r}."
         case "tuple_type":
             return f"{key}: should be a list in square brackets, but got {error['input']!r}."
     return f"{key}: {error['msg'].removeprefix('Input ')}, but got {error['input']!r}."

@@ -35,6 +35,17 @@ def test_ordinary_spellings_give_the_same_study(load):
     assert load(typed, encoding="utf-8-sig") == load(LEAST)
 
 
+def test_windows_paths_and_a_name_with_a_tilde(load, tmp_path):
+    study = load(LEAST + "features = 'data\\f.csv'\nstore = '~old store'")
+    assert (study.features, study.store) == (tmp_path / "data/f.csv", tmp_path / "~old store")
+
+
+@pytest.mark.parametrize("table", ["[[settings]]", "[settings]"])
+def test_set_replaces_the_task_of_an_entry_with_one_transfer(load, table):
+    text = f'manifest = "m.csv"\n{table}\ntask = "a vs b"\ntransfers = "A -> B"'
+    assert load(text, "tasks=AD vs CN") == load(LEAST)
+
+
 def test_written_keys_override_a_variants_defaults_even_after_a_round_trip(load):
     study = Study.model_validate_json(load(LEAST + "[train]\nlearning_rate = 1e-4\n").model_dump_json())
     train = study.training(VARIANTS["ResNet22-3D"])
@@ -97,7 +108,18 @@ def test_a_preset_takes_the_users_names_and_yields_to_set(load):
         ("seeds = []", "seeds:"),
         ("[train]\nepochs = 5\npretrain_epochs = 5", "must be more than the pretrain_epochs"),
         ("[train]\nepochs = true", "train.epochs: should be a valid integer"),
-        ("[train]\nlearning_rate = 0,001", "is not valid TOML"),
+        ("[train]\nlearning_rate = 0,001", "Decimals take a point"),
+        ("```\n", "Remove the lines of ```"),
+        ("folds =\u00a05", "'folds =\\xa05'\nIt has a no-break or invisible space"),
+        ("visits = “all”", "straight quotes"),
+        ("visits = all  # it’s the default", "Text goes in quotes"),
+        ("folds: 5", "with an equals sign"),
+        ("seeds = [0, 1\n", "'seeds = [0, 1'\nText goes in quotes, brackets must be closed"),
+        ("[model]\ncrop = False", "small letters"),
+        ('folds = "5"', "folds: a number goes without quotes"),
+        (r'store = "D:\scratch"', "forward slashes"),
+        (r'store = "data\new\tmp"', "a backslash in store"),
+        ('store = ""', "store is empty"),
         ("train = 3", "train: should be a valid dictionary"),
     ],
 )
