@@ -5,11 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ad2a.evaluation.metrics import METRICS
-from ad2a.evaluation.statistics import LEVEL, holm
+from ad2a.evaluation.statistics import LEVEL
 from ad2a.models.variants import VARIANTS
 from ad2a.report.groups import Group
 from ad2a.report.page import words
@@ -55,10 +54,9 @@ class Line:
 
 
 def overview(run: Run) -> dict[str, Any]:
-    variants, pairs = (run.numbered(table) for table in (run.summary.variants, run.summary.pairs))
+    variants = run.numbered(run.summary.variants)
     lines = [
-        _line(run, group, variants[variants["group"] == number], pairs[pairs["group"] == number])
-        for number, group in enumerate(run.groups)
+        _line(run, group, variants[variants["group"] == number]) for number, group in enumerate(run.groups)
     ]
     headline, detail = _headline(run, lines)
     return {
@@ -75,7 +73,7 @@ def _interval(row: Record, name: str) -> Interval | None:
     return None if math.isnan(row[name]) else Interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
-def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -> Line:
+def _line(run: Run, group: Group, variants: pd.DataFrame) -> Line:
     rows = {row["variant"]: row for row in variants.to_dict("records")}
     first, people = group.settings[0], int(variants["people"].max())
     line = Line(first.task, words.transfer(first), first.split, group.leaky, run.recommends(group), people)
@@ -103,24 +101,21 @@ def _line(run: Run, group: Group, variants: pd.DataFrame, pairs: pd.DataFrame) -
         if own in rows and VARIANTS[own].adapts and not math.isnan(rows[own]["auc_diff"])
     ]
     if compared:
-        _judge(line, rows[compared[0]], pairs)
+        _judge(line, rows[compared[0]])
     line.cautions = _cautions(line, rows[name], len(best), len(group.settings))
     if compared and list(chosen) != compared[:1] and line.recommends:
         line.cautions.insert(0, f"The gain is that of {compared[0]}, and not of the overall choice.")
     return line
 
 
-def _judge(line: Line, row: Record, pairs: pd.DataFrame) -> None:
+def _judge(line: Line, row: Record) -> None:
     line.contrast, line.gain = f"{row['variant']} − {row['control']}", _interval(row, "auc_diff")
-    pair = pairs[(pairs["variant"] == row["variant"]) & (pairs["other"] == row["control"])]
-    p = row["p_holm"]
+    p = row["p_holm_run"]
     line.evidence = "" if math.isnan(p) else "Holm p " + ("< 0.001" if p < 0.001 else f"= {p:.2g}")
     if not row["seed_noise_measured"]:
         line.verdict, line.evidence = "Unknown", "seed noise is unmeasured"
     elif not row["differs"]:
         line.verdict = "Cannot be told from noise"
-    elif not (pair["p_holm_run"] < LEVEL).any():
-        line.verdict = "Doubtful over all settings"
     else:
         line.tone = "gain" if row["auc_diff"] > 0 else "loss"
         line.verdict = f"A {line.tone} beyond noise"
@@ -172,25 +167,24 @@ def _findings(run: Run, scored: list[Line]) -> tuple[str, str]:
         table if all(group.leaky for group in run.groups) else table[~table["leaky"]]
         for table in (run.summary.pairs, run.summary.effects, run.summary.configurations)
     )
-    if differing := int((pairs["p_holm_run"] < LEVEL).sum()):
+    if differing := int(pairs["differs"].sum()):
         return (
             f"{differing} of {words.count(len(pairs), 'pair')} of variants can be told apart.",
             "See Variants. No gain in the table below is beyond noise.",
         )
     if not len(pairs):
         return "One variant has results.", "There is no other to compare it with."
-    clear = holm(np.concatenate([effects["p"], points["p"]])) < LEVEL
-    if names := list(dict.fromkeys(effects["effect"][clear[: len(effects)]])):
+    if names := list(dict.fromkeys(effects["effect"][effects["differs"]])):
         return (
-            "No two variants can be told apart.",
-            f"The effect of {words.listed(names)} can be: see Variants.",
+            f"The effect of {words.listed(names)} is beyond noise.",
+            "No single pair of variants shows it. See Variants.",
         )
-    if clear.any():
-        found = words.count(int(clear.sum()), "configuration")
-        return "No two variants can be told apart.", f"{found} can be told from no adaptation: see Surface."
+    if points["differs"].any():
+        found = words.count(int(points["differs"].sum()), "configuration")
+        return f"{found} can be told from no adaptation.", "No pair of selected ones differs. See Surface."
     detail = "No two variants differ by more than the noise of seeds and of who was tested."
-    if any(table["differs"].any() for table in (pairs, effects, points)):
-        detail = "What stands out in one figure below does not survive a correction over the whole run."
+    if any((table["p_holm"] < LEVEL).any() for table in (pairs, effects, points)):
+        detail = "What stands out in one setting does not survive a correction over the whole run."
     return "Nothing can be told apart.", detail
 
 

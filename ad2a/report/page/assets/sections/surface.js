@@ -310,7 +310,7 @@ section("surface", ({ planes, lanes }, view) => {
         control &&
           tested.length &&
           RUN.seeds > 1 &&
-          `Of ${counted(tested.length, "complete point")}, ${where(tested, { differs: 1 }).length || "none"} can be told from ${control} in AUC, after correcting for their number.`,
+          `Of ${counted(tested.length, "complete point")}, ${where(tested, { differs: 1 }).length || "none"} can be told from ${control} in AUC, after a correction over the whole run.`,
       ),
     },
   ];

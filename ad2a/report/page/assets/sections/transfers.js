@@ -57,7 +57,7 @@ section("transfers", (sides, view) => {
       id: "transfers-gain",
       title: `Gain in ${METRICS[paired]} over ${rows[0].control}`,
       ...figure(`${paired}_diff`, signed, (row) => (row.differs && paired === "auc" ? " *" : ""), diverging),
-      note: "A star marks a gain or loss in AUC that can be told from noise within its setting.",
+      note: "A star marks a gain or loss in AUC that can be told from noise after a correction over the whole run.",
     },
   ];
 });

@@ -61,7 +61,7 @@ section("variants", ({ pairs, effects }, view) => {
         ...row,
         label: label(row),
         colour: row.differs && paired === "auc" ? (row.auc_diff > 0 ? GOOD : BAD) : SOFT,
-        hover: `${row.formula ? `${row.formula}. ` : ""}In AUC: ${verdictOf(row)}, corrected p ${pValue(row.p_holm)}`,
+        hover: `${row.formula ? `${row.formula}. ` : ""}In AUC: ${verdictOf(row)}, corrected p ${pValue(row.p_holm_run)}`,
       }));
     const found = own.filter((row) => row.differs).length;
     const verdict =
@@ -115,7 +115,7 @@ section("variants", ({ pairs, effects }, view) => {
       ["SPE", "spe"],
     ].map((own) => [...own, (value) => fixed(value)]),
     ["Gain over control (95%)", "auc_diff", (_, row) => interval(row, "auc_diff", signed)],
-    ["Corrected p", "p_holm", pValue],
+    ["Corrected p", "p_holm_run", pValue],
   ];
   return [
     first,
