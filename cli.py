@@ -3,6 +3,7 @@
 Imports are inside the commands, so that `--help` is quick.
 """
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 from typer.core import TyperGroup
+
+from ad2a import imports
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -121,6 +124,7 @@ def search(
     time_limit: TimeLimit = None,
 ) -> None:
     """Sample, train, prune, select, and write the report."""
+    imports.load("search.driver")
     from search import driver
 
     experiment = driver.search(_study(study, out, preset, overrides))
@@ -144,6 +148,7 @@ def ablate(
     time_limit: TimeLimit = None,
 ) -> None:
     """Train every listed combination, unpruned, and compare them."""
+    imports.load("ablations.grid")
     from ablations.grid import ablation
 
     experiment = ablation(_study(study, out, preset, overrides), source)
@@ -382,7 +387,10 @@ def node(
 
 
 def main() -> None:
-    app()
+    try:
+        app()
+    finally:
+        gc.freeze()  # or Python spends its exit in looking for garbage
 
 
 if __name__ == "__main__":

@@ -20,11 +20,14 @@ from unittest import mock
 
 import psutil
 
-from ad2a import machine
+from ad2a import imports, machine
 from ad2a.errors import InputError
 
-# Without this, a trial that was given no GPU would still see them all, and take the first.
-WORKERS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}
+WORKERS = {
+    # Without this, a trial that was given no GPU would still see them all, and take the first.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
 ENVIRONMENT = WORKERS | {
     "RAY_AUTH_MODE": "token",
     # A node has the address that it is given, or else loopback. Ray would look for a route to 8.8.8.8.
@@ -32,10 +35,16 @@ ENVIRONMENT = WORKERS | {
     "RAY_USAGE_STATS_ENABLED": "0",
     "GRPC_VERBOSITY": "ERROR",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
 }
 OBJECT_STORE = 100 << 20  # jobs are small, and volumes never pass through Ray
+AGENT_PORTS = (
+    "metrics_agent_port",
+    "metrics_export_port",
+    "dashboard_agent_listen_port",
+    "runtime_env_agent_port",
+)
+MOST_AHEAD = 4  # workers that start with Ray, for each GPU
 LONGEST_SCRATCH = 40  # a socket's path holds 107 bytes, of which Ray takes up to 64
 
 
@@ -53,6 +62,7 @@ def private_ray(token: Path | None) -> Iterator[Any]:
             if not (Path(path).is_file() and Path(path).read_bytes().strip()):  # Ray would abort the process
                 raise InputError(f"RAY_AUTH_TOKEN_PATH names {path}, which is missing or empty.")
             os.environ["RAY_AUTH_TOKEN_PATH"] = str(Path(path).absolute())
+        imports.load("ray")
         import ray
         from ray._private import node, ray_constants, utils
         from ray._raylet import (  # type: ignore[attr-defined]
@@ -70,7 +80,7 @@ def private_ray(token: Path | None) -> Iterator[Any]:
         AuthenticationTokenLoader.instance().reset_cache()
         with (
             # There is no switch for the metadata queries, which the API server makes.
-            mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
+            mock.patch.object(node.Node, "start_api_server", _skip),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.object(utils, "set_sigterm_handler", lambda _: None),
             # Ray's native handler takes SIGTERM for a crash: it prints a stack, and a second one kills.
@@ -119,8 +129,14 @@ def new_token(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def session(address: str | None = None, log: Path | None = None) -> Iterator[Path]:
-    """Start Ray on this machine's loopback, or attach to the cluster at `address`. Yields a scratch folder."""
+def session(
+    address: str | None = None, log: Path | None = None, lean: bool = False, gpu_module: str = ""
+) -> Iterator[Path]:
+    """Start Ray on this machine's loopback, or attach to the cluster at `address`. Yields a scratch folder.
+
+    A `lean` Ray starts sooner, but has no runtime environments. If it finds a GPU, its workers import
+    `gpu_module` at once, while the GPU is being measured.
+    """
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address  # KubeRay sets it
     with (
@@ -134,13 +150,12 @@ def session(address: str | None = None, log: Path | None = None) -> Iterator[Pat
             )
         try:
             # Workers get the driver's working folder on their import path, and a user's search.py may lie there.
-            with contextlib.chdir(scratch):
+            with contextlib.chdir(scratch), _lean(ray, gpu_module) if lean else contextlib.nullcontext():
                 _attach(ray, address) if address else _start(ray, scratch)
-            with _janitor(_helpers(ray._private.worker._global_node), scratch):
+            with _janitor(scratch):
                 yield scratch
         finally:
-            with reaping(ray._private.worker._global_node):
-                ray.shutdown()
+            _stop(ray)
 
 
 QUIET: Mapping[str, Any] = {"log_to_driver": False, "configure_logging": False}
@@ -155,6 +170,52 @@ def _start(ray: Any, scratch: Path) -> None:
         _temp_dir=str(scratch),
         **QUIET,
     )
+
+
+def _lean(ray: Any, gpu_module: str) -> contextlib.AbstractContextManager[Any]:
+    """Have Ray start its core and its workers only. Its monitors and agents take seconds, to serve nothing."""
+    node, services = ray._private.node.Node, ray._private.services
+    start_raylet, start_process = node.start_raylet, services.start_ray_process
+
+    def lean_raylet(self: Any, *arguments: Any, **options: Any) -> None:
+        for agent in AGENT_PORTS:  # the raylet waits for these, and -1 is Ray's word for "not in use"
+            ray._raylet.persist_port(self.get_session_dir_path(), self.node_id, agent, -1)
+        have = self.get_resource_and_label_spec()
+        gpus = have.num_gpus if gpu_module else 0
+        # One more than will train, for the survey. Further ones start when they are needed.
+        ahead = 1 + min(have.num_cpus, MOST_AHEAD * gpus or have.num_cpus)
+        flags = [
+            f"--num_prestart_python_workers={ahead}",
+            f"--maximum_startup_concurrency={1 + have.num_cpus}",
+        ]
+        # The raylet insists on two agents. Like them, `cat` lasts until the raylet's end closes its input.
+        flags += ["--dashboard_agent_command=cat", "--runtime_env_agent_command=cat"]
+        # Ray limits a worker's threads only when its first task arrives, which is too late for imports.
+        preload = {"RAY_preload_python_modules": gpu_module, "OMP_NUM_THREADS": "1"} if gpus else {}
+        with (
+            mock.patch.dict(os.environ, preload),
+            mock.patch.object(
+                services, "start_ray_process", lambda words, *a, **k: start_process(words + flags, *a, **k)
+            ),
+        ):
+            start_raylet(self, *arguments, **options)
+
+    for name in ("RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"):  # private_ray puts them back
+        os.environ.pop(name, None)
+    return mock.patch.multiple(node, start_monitor=_skip, start_log_monitor=_skip, start_raylet=lean_raylet)
+
+
+def _skip(*_: Any, **__: Any) -> None:
+    pass
+
+
+def _stop(ray: Any) -> None:
+    """A Ray of our own holds nothing worth saving, so it is not given its second to end politely."""
+    node = ray._private.worker._global_node
+    if node:
+        node.kill_all_processes = lambda kill=node.kill_all_processes, **_: kill(check_alive=False, wait=True)
+    with reaping(node):
+        ray.shutdown()
 
 
 def _attach(ray: Any, address: str) -> None:
@@ -200,15 +261,9 @@ def _helpers(node: Any) -> list[psutil.Process]:
 
 
 @contextlib.contextmanager
-def _janitor(processes: list[psutil.Process], scratch: Path) -> Iterator[None]:
-    """Clean up if this process is killed outright. Ray's agents would spend a minute reporting the death."""
-    agents = []
-    for process in processes:
-        with contextlib.suppress(
-            psutil.Error
-        ):  # a worker's id may be long free by then, and an agent's is not
-            agents += [str(process.pid)] * ("agent" in " ".join(process.cmdline()[:3]).lower())
-    command = ["sh", "-c", 'read -r _ || { kill -9 "$@"; sleep 1; rm -rf "$0"; }', str(scratch), *agents]
+def _janitor(scratch: Path) -> Iterator[None]:
+    """Remove the scratch folder if this process is killed outright."""
+    command = ["sh", "-c", 'read -r _ || { sleep 1; rm -rf "$0"; }', str(scratch)]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,

@@ -14,6 +14,7 @@ import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
+from ad2a import imports
 from ad2a.data.cohort import Cohort, load_cohort
 from ad2a.errors import InputError
 from ad2a.identity import digest
@@ -23,8 +24,9 @@ from ad2a.runs.records import Progress, RunInfo
 from ad2a.runs.results import Results
 from ad2a.runs.reuse import Donor
 from ad2a.study import Study
-from ad2a.trials.job import Site
+from ad2a.trials.job import Site, WarmUp
 from ad2a.trials.plan import Planner
+from ad2a.trials.worker import TRAINING
 from search import cluster
 from search.lanes import Lane
 from search.progress import Monitor
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray
 NODES_EVERY = 3  # seconds between looks at which nodes are alive
+REPORT = ("ad2a.report.publish", "scipy.ndimage", "sklearn.ensemble")  # imported while the first jobs run
 
 
 @dataclass(frozen=True)
@@ -100,8 +103,6 @@ def run(
     cohort: Cohort | None = None,
 ) -> Finished:
     """Start, resume or extend the run in `out`. `cohort` replaces the one that the study would load."""
-    from ad2a.report.publish import publish
-
     started, folder = time.time(), RunFolder(Path(out).resolve())
     resources, console = resources or Resources(), console or Console(quiet=True)
     deadline = started + resources.seconds
@@ -118,6 +119,8 @@ def run(
             driver = _Driver(experiment, folder, info, cohort, resources, console, deadline, received)
             progress = driver.train(lanes)
         folder.write_progress(progress)
+        from ad2a.report.publish import publish
+
         results = publish(folder.path, console)
     if progress.message:
         console.print(Text(progress.message), soft_wrap=True)
@@ -172,11 +175,16 @@ class _Driver:
         planner = Planner(self.experiment.study, cohort, self.info.precision)
         # Ray's noise is about to take over sys.stdout, which a console looks up each time.
         self.console.file = self.console.file
-        with cluster.session(resources.address, self.folder.log) as scratch, contextlib.ExitStack() as stack:
+        recipes, host_bytes = planner.demands()
+        gpu_module = TRAINING if recipes and resources.gpus_per_trial != 0 else ""
+        with (
+            cluster.session(resources.address, self.folder.log, not resources.address, gpu_module) as scratch,
+            contextlib.ExitStack() as stack,
+        ):
+            imports.load("search.executor")
             from search import nodes
 
             volumes = cohort.store.path if cohort.store else None
-            recipes, host_bytes = planner.demands()
             members = nodes.usable(bool(recipes), resources.gpus_per_trial)
             if resources.address:
                 data = [path for path in (volumes, cohort.imagenet, *cohort.matrices.values()) if path]
@@ -205,10 +213,17 @@ class _Driver:
             self.console.print(
                 Text(f"{monitor.workload.trials} trials, {allocation.hardware}, {planner.precision}.")
             )
-            return self._loop(queue, monitor, site, allocation, scratch)
+            warm_up = WarmUp(planner.demands()[0][-1] if recipes else None)  # now with the precision
+            return self._loop(queue, monitor, site, allocation, scratch, warm_up)
 
     def _loop(
-        self, queue: Queue, monitor: Monitor, site: Site, allocation: "Allocation", scratch: Path
+        self,
+        queue: Queue,
+        monitor: Monitor,
+        site: Site,
+        allocation: "Allocation",
+        scratch: Path,
+        warm_up: WarmUp,
     ) -> Progress:
         from search.executor import Halt, execute
 
@@ -230,8 +245,9 @@ class _Driver:
                 raise Halt
             monitor.tick()
 
+        warm_ups = [warm_up] * min(monitor.slots, monitor.workload.trials)
         with monitor.shown():
-            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick)
+            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick, warm_ups, REPORT)
         if queue.abandoned and not ending:
             reasons = "; ".join(f"{name} ({reason})" for name, reason in queue.abandoned.items())
             ending.append(("stopped", f"Gave up, as every trial failed: {reasons}. See {self.folder.log}."))

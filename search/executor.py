@@ -1,18 +1,21 @@
 """Running the queue's jobs as Ray Tune trials, on workers that are reused."""
 
 import contextlib
+import functools
 import os
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from ad2a.trials.job import Job, Outcome, Site
+from ad2a import imports
+from ad2a.trials.job import Job, Outcome, Site, WarmUp
 from search.nodes import Allocation
 from search.queue import Queue
 from search.trainable import Parcel, Worker
@@ -41,10 +44,13 @@ def _escaping() -> Iterator[None]:
 
 
 class _Feed(Searcher):
-    def __init__(self, queue: Queue, site: Site, slots: Callable[[], int]) -> None:
+    def __init__(
+        self, queue: Queue, site: Site, slots: Callable[[], int], warm_ups: Sequence[WarmUp]
+    ) -> None:
         super().__init__()
         self.queue, self.site, self.slots = queue, site, slots
         self.jobs: dict[str, Job] = {}
+        self.warm_ups, self.warming = list(warm_ups), set[str]()
         self.unstarted: list[Job] = []  # given to an idle worker that had died, which is no fault of theirs
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,19 +59,24 @@ class _Feed(Searcher):
     @_escaping()
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         # A job is chosen only for a free slot, so that the sampler has seen all that it can.
-        if len(self.jobs) >= self.slots():
+        if len(self.jobs) + len(self.warming) >= self.slots():
             return None
+        warm_up = self.warm_ups.pop() if self.warm_ups else None
         if job := self.unstarted.pop() if self.unstarted else self.queue.next_job():
             self.jobs[trial_id] = job
             return {"parcel": Parcel(pickle.dumps((job, self.site)))}
         if not self.jobs:
             raise Halt  # ending by FINISHED would stop each worker politely, and snapshot all trials
+        if warm_up:
+            self.warming.add(trial_id)
+            return {"parcel": Parcel(pickle.dumps((warm_up, self.site)))}
         return None
 
     @_escaping()
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
+        self.warming.discard(trial_id)
         if job := self.jobs.pop(trial_id, None):  # completion can arrive twice
             self.queue.finish(job, LOST if error or not result else pickle.loads(result["outcome"]))
 
@@ -73,9 +84,9 @@ class _Feed(Searcher):
 class _Keeper(FIFOScheduler):
     """Called on each turn of Tune's loop. It alone touches the controller's private state."""
 
-    def __init__(self, tick: Callable[[], None], feed: _Feed) -> None:
+    def __init__(self, tick: Callable[[], None], feed: _Feed, meanwhile: Sequence[str]) -> None:
         super().__init__()
-        self.tick, self.feed, self.keeping = tick, feed, False
+        self.tick, self.feed, self.meanwhile, self.keeping = tick, feed, meanwhile, False
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -83,15 +94,20 @@ class _Keeper(FIFOScheduler):
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         # Tune ends a worker that no queued job needs, as happens while jobs wait for pretraining.
         if not self.keeping:
-            tune_controller._tune_controller._actor_cache.increase_max(trial.placement_group_factory, 1 << 20)
-            tune_controller._tune_controller.checkpoint = lambda *_, **__: None
+            controller = tune_controller._tune_controller
+            controller._actor_cache.increase_max(trial.placement_group_factory, 1 << 20)
+            controller.checkpoint = lambda *_, **__: None
+            # Tune's runtime environment would rule out the workers that Ray has started already.
+            controller._class_cache.get = functools.cache(ray.remote)
+            _let_workers_start(controller)
             self.keeping = True
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         # A lost node's idle workers are found dead one by one, and could all be held against one job.
         if trial in tune_controller._resetting_trials:  # this hook gets the controller unwrapped
             tune_controller._resetting_trials.remove(trial)
-            self.feed.unstarted.append(self.feed.jobs.pop(trial.trial_id))
+            if job := self.feed.jobs.pop(trial.trial_id, None):
+                self.feed.unstarted.append(job)
 
     @_escaping()
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
@@ -105,7 +121,23 @@ class _Keeper(FIFOScheduler):
             controller._live_trials -= controller._stopped_trials
             controller._stopped_trials.clear()
             controller._trials_to_cache.clear()
+        if controller._running_trials and not controller._pending_trials:
+            imports.load(*self.meanwhile)
         return super().choose_trial_to_run(tune_controller)
+
+
+def _let_workers_start(controller: Any) -> None:
+    """Tune gives a job whose worker is starting to one that falls idle, and ends the first.
+
+    With jobs shorter than a worker's start, a second worker would be started and ended for ever.
+    """
+    reuse = controller._maybe_reuse_cached_actor
+
+    def unless_starting(trial: Any) -> bool:
+        own = None if trial in controller._resetting_trials else controller._trial_to_actor.get(trial)
+        return not (own and controller._actor_manager.is_actor_started(own)) and reuse(trial)
+
+    controller._maybe_reuse_cached_actor = unless_starting
 
 
 def execute(
@@ -115,20 +147,31 @@ def execute(
     scratch: Path,
     slots: Callable[[], int],
     tick: Callable[[], None],
+    warm_ups: Sequence[WarmUp] = (),
+    meanwhile: Sequence[str] = (),
 ) -> None:
-    """Return when the queue is empty, or when `tick`, which is called often, raises Halt."""
+    """Return when the queue is empty, or when `tick`, which is called often, raises Halt.
+
+    Each of `warm_ups` starts a worker at once, even with no job for it yet. While the first jobs run, this
+    process imports the modules `meanwhile`.
+    """
     resources = {"CPU": allocation.cpus, "GPU": allocation.gpus}
-    feed = _Feed(queue, site, slots)
+    feed = _Feed(queue, site, slots, warm_ups)
     tuner = tune.Tuner(
         tune.with_resources(Worker, tune.PlacementGroupFactory([resources])),
         tune_config=tune.TuneConfig(
             search_alg=feed,
-            scheduler=_Keeper(tick, feed),
+            scheduler=_Keeper(tick, feed, meanwhile),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda _: "job",
         ),
-        run_config=tune.RunConfig(name="jobs", storage_path=str(scratch), verbose=0),
+        run_config=tune.RunConfig(
+            name="jobs",
+            storage_path=str(scratch),
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
     )
     try:
         with mock.patch.dict(os.environ, TUNE):

@@ -23,6 +23,3 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
-
-    def save_checkpoint(self, checkpoint_dir: str) -> None:
-        """Checkpoints are in the run folder."""

@@ -11,6 +11,7 @@ from ad2a.evaluation import metrics
 
 TINY = 1e-7
 MOST_SCANS = 2000  # of the target, for the scores that fit a model of their own
+LIBRARIES = ("sklearn.linear_model", "sklearn.cluster")  # that those scores import
 
 
 @dataclass(frozen=True)

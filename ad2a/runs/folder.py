@@ -40,9 +40,13 @@ COHORT_COLUMNS = [
 ]
 
 
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Any = None) -> None:
+def encode_arrays(arrays: Mapping[str, np.ndarray], notes: Any = None) -> bytes:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write(path, safetensors.numpy.save(contiguous, {"notes": json.dumps(notes)}))
+    return safetensors.numpy.save(contiguous, {"notes": json.dumps(notes)})
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Any = None) -> None:
+    write(path, encode_arrays(arrays, notes))
 
 
 def load_arrays(path: Path) -> tuple[Arrays, Any]:

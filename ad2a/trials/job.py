@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ad2a.training.stage import Labelled, Stage, Unlabelled
+from ad2a.training.stage import Labelled, Recipe, Stage, Unlabelled
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,13 @@ class Job:
     work: Stage | Fit
     until: int = 0
     scoring: Scoring | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class WarmUp:
+    """For a worker that would otherwise wait: do what makes a first job slow, on this network if any."""
+
+    network: tuple[Recipe, bool] | None = None  # with whether it adapts
 
 
 @dataclass(frozen=True)

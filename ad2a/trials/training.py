@@ -1,19 +1,22 @@
 """A job on a network: restore, train to the asked epoch with a checkpoint after each, and score."""
 
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 
 from safetensors.torch import load_file
 
 from ad2a.evaluation.evidence import Outputs
+from ad2a.files import write
 from ad2a.models.networks import SOURCE, TARGET, Network
 from ad2a.models.resnets import ResNet18
-from ad2a.runs.folder import RunFolder, load_arrays, save_arrays
+from ad2a.runs.folder import RunFolder, encode_arrays, load_arrays
 from ad2a.training import checkpoint
 from ad2a.training.batches import Volumes
 from ad2a.training.device import prepare
 from ad2a.training.loop import Trainer
 from ad2a.training.scoring import score
-from ad2a.training.stage import Stage
+from ad2a.training.stage import History, Stage
 from ad2a.trials.job import Job, Outcome, Scoring, Site
 from ad2a.trials.worker import inspection, record_scores, scored_roles
 
@@ -27,13 +30,53 @@ def train(job: Job, site: Site) -> Outcome:
     def arrived() -> bool:
         return trainer.history.done or trainer.epoch >= job.until
 
-    while not arrived():
-        trainer.train_epoch()
-        if scoring and scoring.every and (trainer.epoch - stage.start) % scoring.every == 0 and not arrived():
-            _score(folder, trainer, scoring)
-        save_arrays(folder.checkpoint(stage.key), *checkpoint.save(trainer))
-        folder.write_history(stage.key, trainer.history)
-    return Outcome("done", scores=_score(folder, trainer, scoring) if scoring else {})
+    with _Saver(folder, trainer) as saver:
+        while not arrived():
+            trainer.train_epoch()
+            if (
+                scoring
+                and scoring.every
+                and (trainer.epoch - stage.start) % scoring.every == 0
+                and not arrived()
+            ):
+                _record(folder, trainer, scoring, *_outputs(trainer, scoring))
+            if arrived() or not saver.busy():
+                saver.save()
+        if not scoring:
+            return Outcome("done")
+        outputs, seconds = _outputs(trainer, scoring)
+    return Outcome("done", scores=_record(folder, trainer, scoring, outputs, seconds))
+
+
+class _Saver(AbstractContextManager["_Saver"]):
+    """Writes checkpoints while the work goes on. On leaving, all are on disk or their error is raised."""
+
+    def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
+        self.folder, self.trainer, self.thread = folder, trainer, ThreadPoolExecutor(1)
+        self.writing: Future[None] | None = None
+
+    def busy(self) -> bool:
+        """Where an epoch is quicker than the disk, it is not worth waiting to save each one."""
+        return bool(self.writing and not self.writing.done())
+
+    def save(self) -> None:
+        content, history = encode_arrays(*checkpoint.save(self.trainer)), self.trainer.history
+        self._wait()
+        self.writing = self.thread.submit(
+            self._write, content, History(list(history.epochs), list(history.val), history.done)
+        )
+
+    def _write(self, content: bytes, history: History) -> None:
+        write(self.folder.checkpoint(self.trainer.stage.key), content)
+        self.folder.write_history(self.trainer.stage.key, history)
+
+    def _wait(self) -> None:
+        if self.writing:
+            self.writing.result()
+
+    def __exit__(self, *_: object) -> None:
+        with self.thread:
+            self._wait()
 
 
 def _restore(folder: RunFolder, stage: Stage, volumes: Volumes, site: Site) -> Trainer:
@@ -50,13 +93,20 @@ def _restore(folder: RunFolder, stage: Stage, volumes: Volumes, site: Site) -> T
     return trainer
 
 
-def _score(folder: RunFolder, trainer: Trainer, scoring: Scoring) -> dict[str, float]:
-    started, final = time.perf_counter(), trainer.history.done
-    outputs = {"val": trainer.val()}
-    for role, scans in scored_roles(scoring, final).items():
+def _outputs(trainer: Trainer, scoring: Scoring) -> tuple[dict[str, Outputs], float]:
+    """With the seconds that they took."""
+    started, outputs = time.perf_counter(), {"val": trainer.val()}
+    for role, scans in scored_roles(scoring, trainer.history.done).items():
         outputs[role] = score(
             trainer.network, trainer.volumes, scans.rows, SOURCE if role == "train" else TARGET
         )
+    return outputs, time.perf_counter() - started
+
+
+def _record(
+    folder: RunFolder, trainer: Trainer, scoring: Scoring, outputs: dict[str, Outputs], seconds: float
+) -> dict[str, float]:
+    started, final = time.perf_counter() - seconds, trainer.history.done
     if final and scoring.before and not folder.read_inspection(scoring.before):
         folder.write_inspection(scoring.before, inspection(_before(folder, trainer, scoring)))
     return record_scores(folder, scoring, trainer.epoch, outputs, final, started)

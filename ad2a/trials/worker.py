@@ -6,21 +6,27 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ad2a import imports
 from ad2a.evaluation import metrics
-from ad2a.evaluation.evidence import LABEL_FREE, Evidence, Outputs, label_free, supervised
+from ad2a.evaluation.evidence import LABEL_FREE, LIBRARIES, Evidence, Outputs, label_free, supervised
 from ad2a.files import STORAGE_ERRORS
 from ad2a.runs.folder import Arrays, RunFolder
 from ad2a.training.stage import Diverged, Unlabelled
-from ad2a.trials.job import Fit, Job, Outcome, Scoring, Site
+from ad2a.trials.job import Fit, Job, Outcome, Scoring, Site, WarmUp
+
+TRAINING = "ad2a.trials.training"
 
 
-def perform(job: Job, site: Site) -> Outcome:
+def perform(job: Job | WarmUp, site: Site) -> Outcome:
     try:
+        if isinstance(job, WarmUp):
+            return _warm_up(job, site)
         # A run of feature baselines never pays for importing torch.
         if isinstance(job.work, Fit):
             from ad2a.trials.fitting import fit
 
             return fit(job, site)
+        imports.load(TRAINING)
         from ad2a.trials.training import train
 
         return train(job, site)
@@ -33,6 +39,17 @@ def perform(job: Job, site: Site) -> Outcome:
         if isinstance(error, MemoryError) or "out of memory" in first or "can't allocate memory" in first:
             return Outcome("memory", f"out of memory: {first}", traceback.format_exc())
         return Outcome("error", f"{type(error).__name__}: {first}", traceback.format_exc())
+
+
+def _warm_up(job: WarmUp, site: Site) -> Outcome:
+    if job.network:
+        imports.load(TRAINING)
+        from ad2a.training.device import prepare
+        from ad2a.training.footprint import exercise
+
+        exercise(*job.network, prepare(site.threads))
+    imports.load(*LIBRARIES)
+    return Outcome("done")
 
 
 def scored_roles(scoring: Scoring, final: bool) -> dict[str, Unlabelled]:
@@ -54,6 +71,8 @@ def record_scores(
     """Save a trial's predictions at one epoch with the scores that selectors read, and return the scores."""
     if not all(np.isfinite(output.probabilities).all() for output in outputs.values()):
         raise Diverged(f"diverged in epoch {epoch}: its outputs are not finite")
+    if final:
+        imports.load(*LIBRARIES)
     val, target = outputs["val"], outputs.get("adapt") or outputs["test"]
     binary = val.probabilities.shape[1] == 2
     threshold = metrics.youden(scoring.val.labels, val.probabilities) if scoring.youden and binary else 0.5
