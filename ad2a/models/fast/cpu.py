@@ -65,8 +65,11 @@ class _Encode(torch.autograd.Function):
         ctx.records, ctx.groups, ctx.lent = [], len(sides), False
         allocate: Allocate = empty
         volume = lazy(x[:, 0, ..., None].contiguous().numpy())
+        # Only the first two layers find empty space constant. Further on, the padding has left its mark.
+        spans = list(operations.spans_near(volume.x))[: 1 if layers[0].pooled else 2]
+        ctx.spans, ctx.sparse = spans[0], len(spans) == 2
         for (_, norm, pooled), (weight, gamma, beta) in zip(layers, _by_layer(parameters), strict=True):
-            y, sums = operations.convolve(volume, weight, allocate)
+            y, sums = operations.convolve(volume, weight, allocate, spans.pop(0) if spans else None)
             if len(ctx.records) == 1 and not layers[0].pooled and volume.x.nbytes > LEND_BYTES:
                 allocate, ctx.lent = reuse(volume.x), True
             mean, variance = _statistics(norm, sides, sums / y[0, ..., 0].size, y[..., 0].size // len(sides))
@@ -103,16 +106,18 @@ class _Encode(torch.autograd.Function):
             d_y = lazy(g, scale, -share * _group_mean(d_beta, ctx.groups) - slope * mean, slope, y=kept)
             if kept is not y:
                 d_y = operations.unpool(d_y, y)
+            # The first layer's gradient is needed only within its own spans.
+            spans = ctx.spans if len(ctx.records) == 1 and ctx.sparse and kept is not y else None
             if not ctx.records:
-                d_weight = operations.weight_gradient(d_y, volume)
+                d_weight = operations.weight_gradient(d_y, volume, ctx.spans)
             elif len(ctx.records) == 1 and ctx.lent:
                 first = ctx.records[0]
-                operations.convolve(first.volume, by_layer[0][0], reuse(first.y))
-                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, reuse(first.y))
-                y, _ = operations.convolve(first.volume, by_layer[0][0], reuse(y))
+                operations.convolve(first.volume, by_layer[0][0], reuse(first.y), ctx.spans)
+                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, reuse(first.y), spans)
+                y, _ = operations.convolve(first.volume, by_layer[0][0], reuse(y), ctx.spans)
                 ctx.records[0] = first._replace(y=y, kept=y)
             else:
-                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, empty)
+                g, sums, d_weight = operations.convolve_back(d_y, weight, volume, empty, spans)
             gradients[:0] = d_weight, d_gamma.sum(0), d_beta.sum(0)
         return None, None, None, None, *(torch.from_numpy(each.astype(np.float32, "C")) for each in gradients)
 

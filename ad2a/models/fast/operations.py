@@ -11,14 +11,22 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from ad2a.models.fast import pooling, winograd
+from ad2a.models.fast import background, pooling, winograd
+from ad2a.models.fast.simd import LANES
+from ad2a.models.fast.transforms import FILTER_TRANSFORM
 
 T = TypeVar("T")
 Allocate = Callable[..., np.ndarray]  # called with a shape, like `empty`
+Spans = np.ndarray | None  # from `spans_near`, or whole rows
 
-# Short rows are taken several at a time, so that each filter fetched from memory serves this many voxels.
-VOXELS_PER_BATCH = 48
-_UNUSED = np.empty((0, 0, 0), np.float32)
+MOST_LINES = 4096  # of cache, fetched ahead at a time
+CACHED_BYTES = 1 << 20  # a smaller volume needs no fetching ahead
+# For each of `background`'s places in a volume, the taps of a filter that do not read padding.
+_ON_AXIS = np.array([[1, 1, 1], [0, 1, 1], [1, 1, 0], [0, 1, 0]], np.float32)
+_TAPS_INSIDE = np.kron(np.kron(_ON_AXIS, _ON_AXIS), _ON_AXIS)
+_UNUSED, _NO_ROWS = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
+_FROM_TAPS = FILTER_TRANSFORM.astype(np.float32)
+_TO_TAPS = np.pad(_FROM_TAPS, ((0, 0), (0, winograd.BLOCK - 9))).T.copy()
 
 
 class Lazy(NamedTuple):
@@ -37,27 +45,70 @@ def lazy(x: np.ndarray, *terms: np.ndarray, y: np.ndarray | None = None) -> Lazy
     return Lazy(x, x if y is None else y, np.stack(terms, 1, dtype=np.float32) if terms else _UNUSED)
 
 
-def convolve(volume: Lazy, weight: np.ndarray, allocate: Allocate) -> tuple[np.ndarray, np.ndarray]:
-    """The convolution y with `weight` [out, in, 3, 3, 3], and Σy and Σy² of each scan, as [N, 2, out]."""
-    y, sums, _ = _sweep(volume, weight.transpose(2, 3, 4, 1, 0), None, allocate)
+def spans_near(scans: np.ndarray) -> np.ndarray:
+    """For a reach of one voxel and of two, each tile's stretch of W that is so near to anything but zero."""
+    count, depth, height, width, _ = scans.shape
+    spans = np.full((2, count, ceil(depth / 4), ceil(height / 4), 2), (width, 0), np.intp)
+    background.find(scans[..., 0], spans)
+    spans[..., 0] = spans.min(-1)
+    return spans
+
+
+def convolve(
+    volume: Lazy, weight: np.ndarray, allocate: Allocate, spans: Spans = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The convolution y with `weight` [out, in, 3, 3, 3], and Σy and Σy² of each scan, as [N, 2, out].
+
+    Outside `spans`, all of volume.x that a filter covers must be zero.
+    """
+    y, sums, _ = _sweep(volume, np.moveaxis(weight, 0, -1), None, allocate, spans)
+    if spans is not None:
+        taps = np.einsum("ni,oit->nto", _at_zero(volume), weight.reshape(*weight.shape[:2], 27))
+        values = np.einsum("pt,nto->npo", _TAPS_INSIDE, taps, order="C")
+        planes = _zeros(len(y) * y.shape[1], 2, y.shape[-1])
+        _share(lambda first, last: background.fill(first, last, spans, values, y, planes), len(planes))
+        sums += _by_scan(planes, len(y))
     return y, sums
 
 
 def convolve_back(
-    gradient: Lazy, weight: np.ndarray, volume: Lazy, allocate: Allocate
+    gradient: Lazy, weight: np.ndarray, volume: Lazy, allocate: Allocate, spans: Spans = None
 ) -> tuple[np.ndarray, ...]:
     """Take a gradient back through `convolve(volume, weight)` and the volume's ReLU.
 
     Returns that gradient g, its Σg and Σg·volume.x as [N, 2, in], and the weight's gradient. g may take
-    the place of volume.x.
+    the place of volume.x. With `spans`, the gradient must be a stored one and volume.x zero outside them;
+    g is then left unwritten there, though its sums are whole.
     """
-    g, sums, flipped = _sweep(gradient, weight.transpose(2, 3, 4, 0, 1)[::-1, ::-1, ::-1], volume, allocate)
-    return g, sums, flipped[::-1, ::-1, ::-1].transpose(3, 4, 0, 1, 2)
+    flip = np.s_[:, ::-1, ::-1, ::-1]
+    g, sums, flipped = _sweep(gradient, np.moveaxis(weight, 1, -1)[flip], volume, allocate, spans)
+    d_weight = np.moveaxis(flipped[flip], -1, 1)
+    if spans is not None:
+        scans, depth, _, width, channels = gradient.x.shape
+        planes = _zeros(scans * depth, 3, 3, 3, channels)
+
+        def work(first: int, last: int) -> None:
+            background.outside(first, last, spans, gradient.x, planes, _zeros(width + 3, LANES))
+
+        _share(work, len(planes))
+        outside, constant = _by_scan(planes, scans), _at_zero(volume)
+        d_weight = d_weight + np.einsum("ni,ndhwo->oidhw", constant, outside)
+        sums[:, 0] += (constant > 0) * np.einsum("oidhw,ndhwo->ni", weight, outside)
+    return g, sums, d_weight
 
 
-def weight_gradient(gradient: Lazy, volume: Lazy) -> np.ndarray:
+def weight_gradient(gradient: Lazy, volume: Lazy, spans: Spans) -> np.ndarray:
     """Only the weight's part of `convolve_back`: scans need no gradient."""
-    return _sweep(volume, None, gradient, empty)[2].transpose(4, 3, 0, 1, 2)
+    return np.moveaxis(_sweep(volume, None, gradient, empty, spans)[2], -1, 0)
+
+
+def _at_zero(volume: Lazy) -> np.ndarray:
+    """[N, C]: what a scan or a normalised volume is where its x is zero."""
+    return np.maximum(volume.terms[:, 1], 0) if volume.terms.size else _zeros(len(volume.x), 1)
+
+
+def _by_scan(parts: np.ndarray, scans: int) -> np.ndarray:
+    return parts.reshape(scans, -1, *parts.shape[1:]).sum(1, dtype=np.float64)
 
 
 def pool(y: np.ndarray, gamma: np.ndarray, allocate: Allocate) -> np.ndarray:
@@ -75,45 +126,52 @@ def unpool(gradient: Lazy, y: np.ndarray) -> Lazy:
 
 
 def _sweep(
-    volume: Lazy, weight: np.ndarray | None, partner: Lazy | None, allocate: Allocate
+    volume: Lazy, weight: np.ndarray | None, partner: Lazy | None, allocate: Allocate, spans: Spans
 ) -> tuple[np.ndarray, ...]:
-    """Convolve with `weight` [3, 3, 3, in, out], correlate with `partner`, or both: see `winograd.sweep`."""
+    """Convolve with `weight` [in, 3, 3, 3, out], correlate with `partner`, or both: see `winograd.sweep`."""
     scans, depth, height, width, fan_in = volume.x.shape
-    if weight is None:
-        fan_out, filters = (partner or volume).x.shape[-1], _UNUSED
-    else:
-        fan_out, filters = weight.shape[-1], _product(winograd.FILTER_TRANSFORM, weight.reshape(9, -1))
-        filters = filters.reshape(36, 3 * fan_in, fan_out)
+    fan_out = (partner or volume).x.shape[-1] if weight is None else weight.shape[-1]
+    filters = _NO_ROWS if weight is None else _filters(weight)
     out = allocate(0 if weight is None else scans, depth, height, width, fan_out)
     tiles = scans * ceil(depth / 4) * ceil(height / 4)
     sums = _zeros(tiles, 2, fan_out)
-    batch = ceil(VOXELS_PER_BATCH / (width + 1))
-
-    def rows(channels: int) -> np.ndarray:
-        # An odd number of cache lines, or the 36 rows would evict each other.
-        lines = ceil((batch * (width + 1) + winograd.BLOCK + 2) * channels / 16) | 1
-        return _zeros(36, 16 * lines)
+    gap, spans = (1, np.full((tiles, 2), (0, width), np.intp)) if spans is None else (2, spans.reshape(-1, 2))
+    voxels = winograd.BATCH + width + winograd.BLOCK + 4
 
     def work(first: int, last: int) -> np.ndarray:
-        spectrum = _zeros(36, max(3 * fan_in, winograd.BLOCK), fan_out) if partner else _UNUSED
-        buffers = rows(fan_in), rows(fan_out), rows(fan_out if partner else 0)
-        winograd.sweep(first, last, batch, volume, filters, out, sums, partner or volume, spectrum, *buffers)
+        spectrum = _rows(36, max(3 * fan_in, winograd.BLOCK) * fan_out) if partner else _NO_ROWS
+        lines = np.empty(MOST_LINES if out.nbytes > CACHED_BYTES else 0, np.intp)
+        buffers = [_rows(36, voxels * channels) for channels in (fan_in, fan_out, fan_out if partner else 0)]
+        winograd.sweep(
+            first, last, spans, gap, volume, filters, out, sums, partner or volume, spectrum, *buffers, lines
+        )
         if not partner:
             return _UNUSED
-        correlation = _product(winograd.FILTER_TRANSFORM.T, spectrum[:, : 3 * fan_in].reshape(36, -1))
-        return correlation.reshape(3, 3, fan_in, 3, fan_out).swapaxes(2, 3)
+        correlation = _product(_TO_TAPS, spectrum)[:9, : 3 * fan_in * fan_out]
+        # Stored by input channel, from where any order of the axes can be read within the cache.
+        return correlation.reshape(3, 3, fan_in, 3, fan_out).transpose(2, 0, 1, 3, 4).copy()
 
     first, *others = _share(work, tiles)
-    return out, sums.reshape(scans, -1, 2, fan_out).sum(1, dtype=np.float64), sum(others, first)
+    return out, _by_scan(sums, scans), sum(others, first)
+
+
+def _filters(weight: np.ndarray) -> np.ndarray:
+    """Each of the 36 rows starts with its filter [3, in, out]."""
+    taps = _rows(9, weight.size // 9)
+    taps[:, : weight.size // 9].reshape(3, 3, 3, *weight.shape[::4])[:] = np.moveaxis(weight.copy(), 0, 3)
+    return _product(_FROM_TAPS, taps)
+
+
+def _rows(count: int, least: int) -> np.ndarray:
+    """Rows of zeros, each an odd number of cache lines long, or they would evict each other."""
+    return _zeros(count, 16 * (ceil(least / 16) | 1))
 
 
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a @ b without BLAS, whose idle threads would spin on the cores that the next kernel needs."""
-    padded = np.zeros((len(a) + -len(a) % winograd.BLOCK, len(b)), np.float32)
-    padded[: len(a)] = a
-    c = empty(len(padded), b.shape[1])
-    winograd.product(padded, np.ascontiguousarray(b), c)
-    return c[: len(a)]
+    c = empty(len(a), b.shape[1])
+    winograd.product(a, b, c)
+    return c
 
 
 def _share(work: Callable[[int, int], T], count: int) -> list[T]:

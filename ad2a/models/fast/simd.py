@@ -19,7 +19,8 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSE = ("contract",)  # a product and a sum may become one instruction; nothing is reordered
 
 # A kernel is called from Python, and kept on disk once compiled; a helper is called only from kernels.
-_compiled: Any = partial(njit, error_model="numpy", no_cfunc_wrapper=True)
+# None allocates, so none counts references.
+_compiled: Any = partial(njit, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 kernel = _compiled(cache=True, nogil=True)
 helper = _compiled(no_cpython_wrapper=True)
 Pointer = Any  # to float32; it has no type outside numba
@@ -95,6 +96,15 @@ def load(builder: Any, base: Any, offset: Any) -> Any:
 @_instruction(types.void(pointer, index, vector))
 def store(builder: Any, base: Any, offset: Any, value: Any) -> None:
     _store(builder, builder.gep(base, [offset]), value)
+
+
+@_instruction(types.void(index))
+def prefetch(builder: Any, place: Any) -> None:
+    """Ask for this address's cache line, for the second-level cache, without waiting for it."""
+    address, number = builder.inttoptr(place, ir.IntType(8).as_pointer()), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, number(0), number(2), number(1)])
 
 
 @_instruction(vector(types.float32))

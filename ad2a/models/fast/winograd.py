@@ -17,20 +17,21 @@ from ad2a.models.fast.simd import (
     if_greater,
     kernel,
     load,
+    prefetch,
     splat,
     start,
     store,
 )
-
-# The transforms evaluate polynomials at 0, ±P, ±Q and infinity. These round less than the usual 1 and 2.
-P, Q = 0.625, 1.5
-_POINTS = np.array([0, P, -P, Q, -Q])
-_FILTER = np.array([*(p ** np.arange(3) / np.prod(p - _POINTS[p != _POINTS]) for p in _POINTS), [0, 0, 1]])
-FILTER_TRANSFORM = np.kron(_FILTER, _FILTER)  # [36, 9]
+from ad2a.models.fast.transforms import transform_input, transform_output, transform_partner
 
 # Products are made BLOCK vectors at a time, which fills AVX2's registers. Buffers leave room for the overrun.
 BLOCK = 12
-_convolve_block = block_product([(v + tap, tap, v) for v in range(BLOCK) for tap in (2, 1, 0)])
+# Short rows are taken several at a time, so that each filter fetched from memory serves this many voxels.
+BATCH = 48
+_convolve_block, _convolve_half = (
+    block_product([(v + tap, tap, v) for v in range(size) for tap in (2, 1, 0)])
+    for size in (BLOCK, BLOCK // 2)
+)
 _correlate_block = block_product([(v // 3, v % 3, v) for v in range(BLOCK)], add=True)
 _product_block = block_product([(v, 0, v) for v in range(BLOCK)])
 
@@ -41,7 +42,8 @@ Volume = tuple[np.ndarray, np.ndarray, np.ndarray]  # an operations.Lazy
 def sweep(
     first: int,
     last: int,
-    batch: int,
+    spans: np.ndarray,
+    gap: int,
     volume: Volume,
     filters: np.ndarray,
     out: np.ndarray,
@@ -51,53 +53,76 @@ def sweep(
     inputs: np.ndarray,
     outputs: np.ndarray,
     partners: np.ndarray,
+    lines: np.ndarray,
 ) -> None:
-    """Work through tiles `first` to `last` of `volume`, `batch` at a time.
+    """Work through tiles `first` to `last` of `volume`, each over the stretch of W that `spans` gives it.
 
-    Given `filters` [36, 3·in, out], write the convolution to `out` and each tile's sums to `sums`. Given
-    `spectrum` [36, in·3, out], add the correlation with `partner` to it: a weight's gradient, transformed.
-    A backward pass does both, from one transform of the gradient. The last three arrays are zeroed buffers of
-    36 rows, in which a batch's tiles lie end to end with one voxel of padding between them.
+    Given `filters` [36, 3·in·out], write the convolution to `out` and each tile's sums to `sums`. Given
+    `spectrum` [36, in·3·out], add the correlation with `partner` to it: a weight's gradient, transformed.
+    A backward pass does both, from one transform of the gradient. Then come three zeroed buffers of 36
+    rows, in which a batch's tiles lie end to end. Between them is a `gap` of two voxels, their neighbours
+    along W, or of one where those are all padding. `lines` is room to list what memory is needed next.
     """
     _, depth, height, width, fan_in = volume[0].shape
-    fan_out, pitch = out.shape[4], width + 1
-    step_in, step_out, length = inputs.shape[1], outputs.shape[1], width * fan_out
+    fan_out, step_in, step_out = out.shape[4], inputs.shape[1], outputs.shape[1]
     convolve, correlate = filters.size > 0, spectrum.size > 0
     padded = at(start(partners), 2 * fan_out)
-    for begin in range(first, last, batch):
-        count = min(batch, last - begin)
-        for t in range(count):
-            n, d, h = _corner(begin + t, depth, height)
-            _gather(volume, n, d, h, np.intp(1), at(start(inputs), (t * pitch + 1) * fan_in), step_in)
-            if correlate:
-                _gather(partner, n, d, h, np.intp(0), at(padded, t * pitch * fan_out), step_out)
+    end, none, one = first, np.intp(0), np.intp(1)  # numba would compile a helper anew for each literal
+    while end < last:
+        begin, used = end, 0
+        while end < last and used < BATCH:
+            low, high = spans[end, 0], spans[end, 1]
+            if low < high:
+                n, d, h = _corner(end, depth, height)
+                _gather(volume, n, d, h, low, high, one, at(start(inputs), used * fan_in), step_in)
+                if correlate:
+                    _gather(partner, n, d, h, low, high, none, at(padded, (used - 1) * fan_out), step_out)
+                used += high - low + gap
+            end += 1
+        if not used:
+            break
 
-        voxels = count * pitch - 1
+        voxels, ahead = used - gap, min(last, 2 * end - begin)
+        wanted = _list(lines, none, out, spans, begin, end, none)
+        wanted = _list(lines, wanted, volume[0], spans, end, ahead, one)
+        if volume[2].shape[1] == 3:
+            wanted = _list(lines, wanted, volume[1], spans, end, ahead, one)
+        if correlate:
+            wanted = _list(lines, wanted, partner[0], spans, end, ahead, none)
         for j in range(6):
-            _transform_input(at(start(inputs), j * step_in), 6 * step_in, (voxels + 1) * fan_in)
+            transform_input(at(start(inputs), j * step_in), 6 * step_in, (voxels + 2) * fan_in)
             if correlate:
-                _transform_partner(at(padded, j * step_out), 6 * step_out, voxels * fan_out)
+                transform_partner(at(padded, j * step_out), 6 * step_out, (voxels + 2) * fan_out)
             for point in range(j, 36, 6):
                 row = at(start(inputs), point * step_in)
                 if correlate:
-                    total = at(start(spectrum), point * spectrum.shape[1] * fan_out)
+                    total = at(start(spectrum), point * spectrum.shape[1])
                     _correlate_row(row, at(padded, point * step_out), total, voxels, fan_in, fan_out)
                 if convolve:
-                    taps = at(start(filters), point * 3 * fan_in * fan_out)
-                    _convolve_row(row, taps, at(start(outputs), point * step_out), voxels, fan_in, fan_out)
+                    taps = at(start(filters), point * filters.shape[1])
+                    share = lines[point * wanted // 36 : (point + 1) * wanted // 36]
+                    _convolve_row(
+                        row, taps, at(start(outputs), point * step_out), voxels, fan_in, fan_out, share
+                    )
             if convolve:
-                _transform_output(at(start(outputs), j * step_out), 6 * step_out, voxels * fan_out)
+                transform_output(at(start(outputs), j * step_out), 6 * step_out, voxels * fan_out)
 
-        for t in range(count if convolve else 0):
-            n, d, h = _corner(begin + t, depth, height)
-            terms, own = at(start(partner[2]), n * 2 * fan_out), at(start(sums), (begin + t) * 2 * fan_out)
+        used = 0
+        for tile in range(begin, end if convolve else 0):
+            low, high = spans[tile, 0], spans[tile, 1]
+            if low == high:
+                continue
+            n, d, h = _corner(tile, depth, height)
+            terms, own = at(start(partner[2]), n * 2 * fan_out), at(start(sums), tile * 2 * fan_out)
+            length = (high - low) * fan_out
             for i in range(min(4, depth - d)):
-                rows = at(start(outputs), 6 * i * step_out + t * pitch * fan_out)
-                _transform_output(rows, step_out, length)
+                rows = at(start(outputs), 6 * i * step_out + used * fan_out)
+                transform_output(rows, step_out, length)
                 for j in range(min(4, height - h)):
-                    k = ((n * depth + d + i) * height + h + j) * length
+                    k = (((n * depth + d + i) * height + h + j) * width + low) * fan_out
                     row, raw = at(rows, j * step_out), at(start(partner[0]), k)
                     _write(row, at(start(out), k), own, correlate, raw, terms, length, fan_out)
+            used += high - low + gap
 
 
 @kernel
@@ -118,26 +143,58 @@ def _corner(tile: int, depth: int, height: int) -> tuple[int, int, int]:
 
 
 @helper
-def _gather(volume: Volume, n: int, d: int, h: int, margin: int, rows: Pointer, step: int) -> None:
-    """Read a tile, with a margin of one row or none, into the 6 × 6 `rows`, and transform it along H."""
+def _list(
+    lines: np.ndarray, count: int, x: np.ndarray, spans: np.ndarray, first: int, last: int, margin: int
+) -> int:
+    """Add to the `count` addresses in `lines` those of these tiles, but for what the tile before has read."""
+    _, depth, height, width, channels = x.shape
+    for tile in range(first, last if len(lines) else 0):
+        n, d, h = _corner(tile, depth, height)
+        low, size = spans[tile, 0], ((spans[tile, 1] - spans[tile, 0]) * channels + 15) // 16
+        for i in range(d - margin, d + 4 + margin):
+            for j in range(h + margin, h + 4 + margin):
+                row = np.intp(x.ctypes.data) + 4 * channels * (((n * depth + i) * height + j) * width + low)
+                room = lines[count : count + size]
+                for k in range(len(room)):
+                    room[k] = row + 64 * k
+                count += len(room)
+    return count
+
+
+@helper
+def _gather(
+    volume: Volume, n: int, d: int, h: int, low: int, high: int, margin: int, rows: Pointer, step: int
+) -> None:
+    """Read a tile into the 6 × 6 `rows`, from voxel `low` − 1 on, and transform it along H.
+
+    It has a `margin` of one voxel all round, or none. Zeros stand for a margin along W that is not read.
+    """
     x, y, terms = volume
     _, depth, height, width, channels = x.shape
-    length, count = width * channels, terms.shape[1]
+    count, whole = terms.shape[1], (high - low + 3 - margin) * channels
     own = at(start(terms), n * count * channels)
-    d, h = d - margin, h - margin
+    d, h, w = d - margin, h - margin, max(low - margin, 0)
+    skip, length = (w - low + 1) * channels, (min(high + margin, width) - w) * channels
     for i in range(4 + 2 * margin):
         for j in range(4 + 2 * margin):
             row = at(rows, (6 * i + j) * step)
             if 0 <= d + i < depth and 0 <= h + j < height:
-                k = ((n * depth + d + i) * height + h + j) * length
-                _read(at(start(x), k), at(start(y), k), own, count, row, length, channels)
+                k = (((n * depth + d + i) * height + h + j) * width + w) * channels
+                _clear(row, skip)
+                _read(at(start(x), k), at(start(y), k), own, count, at(row, skip), length, channels)
+                _clear(at(row, skip + length), whole - skip - length)
             else:
-                for k in range(length):
-                    row[k] = 0
+                _clear(row, whole)
         if margin:
-            _transform_input(at(rows, 6 * i * step), step, length)
+            transform_input(at(rows, 6 * i * step), step, whole)
         else:
-            _transform_partner(at(rows, 6 * i * step), step, length)
+            transform_partner(at(rows, 6 * i * step), step, whole)
+
+
+@helper
+def _clear(row: Pointer, length: int) -> None:
+    for k in range(0, length, LANES):
+        store(row, k, splat(0))
 
 
 @helper
@@ -146,7 +203,10 @@ def _read(
 ) -> None:
     """One row of a lazy volume that has `count` terms."""
     if count == 0:
-        for k in range(length):
+        whole = length - length % LANES
+        for k in range(0, whole, LANES):
+            store(row, k, load(x, k))
+        for k in range(whole, length):
             row[k] = x[k]
         return
     for c in range(0, channels, LANES):
@@ -192,12 +252,21 @@ def _write(
 
 
 @helper
-def _convolve_row(row: Pointer, taps: Pointer, out: Pointer, voxels: int, fan_in: int, fan_out: int) -> None:
-    """out[v, o] = Σ row[v + tap, i] · taps[tap, i, o]"""
+def _convolve_row(
+    row: Pointer, taps: Pointer, out: Pointer, voxels: int, fan_in: int, fan_out: int, lines: np.ndarray
+) -> None:
+    """out[v, o] = Σ row[v + tap, i] · taps[tap, i, o]. Memory is idle meanwhile, so it fetches `lines`."""
+    fetched, each = 0, len(lines) // ((voxels + BLOCK - 1) // BLOCK * fan_out // LANES) + 1
     for o in range(0, fan_out, LANES):
         for v in range(0, voxels, BLOCK):
+            for line in lines[fetched : fetched + each]:
+                prefetch(line)
+            fetched += each
             source, target = at(row, v * fan_in), at(out, v * fan_out + o)
-            _convolve_block(source, fan_in, 1, at(taps, o), fan_in * fan_out, target, fan_out, fan_in)
+            if voxels - v > BLOCK // 2:
+                _convolve_block(source, fan_in, 1, at(taps, o), fan_in * fan_out, target, fan_out, fan_in)
+            else:
+                _convolve_half(source, fan_in, 1, at(taps, o), fan_in * fan_out, target, fan_out, fan_in)
 
 
 @helper
@@ -209,49 +278,3 @@ def _correlate_row(
         for i in range(0, fan_in, BLOCK // 3):
             target = at(out, 3 * i * fan_out + o)
             _correlate_block(at(row, i), 1, fan_in, at(other, o), -fan_out, target, fan_out, voxels + 2)
-
-
-@helper
-def _transform_input(rows: Pointer, step: int, length: int) -> None:
-    """Six rows, `step` apart, become six in place (the paper's Bᵀ)."""
-    p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
-        r = at(rows, k)
-        x0, x1, x2 = load(r, 0), load(r, step), load(r, 2 * step)
-        x3, x4, x5 = load(r, 3 * step), load(r, 4 * step), load(r, 5 * step)
-        even_p, odd_p, even_q, odd_q = x4 - qq * x2, x3 - qq * x1, x4 - pp * x2, x3 - pp * x1
-        store(r, 0, even_p - pp * (x2 - qq * x0))
-        store(r, step, even_p + p * odd_p)
-        store(r, 2 * step, even_p - p * odd_p)
-        store(r, 3 * step, even_q + q * odd_q)
-        store(r, 4 * step, even_q - q * odd_q)
-        store(r, 5 * step, x5 - qq * x3 - pp * odd_p)
-
-
-@helper
-def _transform_output(rows: Pointer, step: int, length: int) -> None:
-    """Six rows become four (Aᵀ)."""
-    p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
-        r = at(rows, k)
-        x1, x2, x3, x4 = load(r, step), load(r, 2 * step), load(r, 3 * step), load(r, 4 * step)
-        even_p, odd_p, even_q, odd_q = x1 + x2, p * (x1 - x2), x3 + x4, q * (x3 - x4)
-        store(r, 0, load(r, 0) + even_p + even_q)
-        store(r, step, odd_p + odd_q)
-        store(r, 2 * step, pp * even_p + qq * even_q)
-        store(r, 3 * step, load(r, 5 * step) + pp * odd_p + qq * odd_q)
-
-
-@helper
-def _transform_partner(rows: Pointer, step: int, length: int) -> None:
-    """Four rows become six (A). The first stays as it is."""
-    p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
-        r = at(rows, k)
-        x0, x1, x2, x3 = load(r, 0), load(r, step), load(r, 2 * step), load(r, 3 * step)
-        even_p, odd_p, even_q, odd_q = x0 + pp * x2, x1 + pp * x3, x0 + qq * x2, x1 + qq * x3
-        store(r, step, even_p + p * odd_p)
-        store(r, 2 * step, even_p - p * odd_p)
-        store(r, 3 * step, even_q + q * odd_q)
-        store(r, 4 * step, even_q - q * odd_q)
-        store(r, 5 * step, x3)
