@@ -108,6 +108,7 @@ def _run(experiment: "Experiment", out: Path, dry: bool, *resources: Any) -> Non
         return
     finished = driver.run(experiment, out, driver.Resources(*resources), _console())
     print(finished.report)
+    gc.freeze()  # or Python spends its exit in looking for garbage
     raise typer.Exit(finished.exit_code)
 
 
@@ -387,10 +388,7 @@ def node(
 
 
 def main() -> None:
-    try:
-        app()
-    finally:
-        gc.freeze()  # or Python spends its exit in looking for garbage
+    app()
 
 
 if __name__ == "__main__":

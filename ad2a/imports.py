@@ -13,5 +13,4 @@ def load(*modules: str) -> None:
             for name in missing:
                 importlib.import_module(name)
         finally:
-            gc.freeze()  # nor need later collections, or the one at exit, walk through all that
             gc.enable()
