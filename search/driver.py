@@ -39,7 +39,9 @@ if TYPE_CHECKING:
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray
 NODES_EVERY = 3  # seconds between looks at which nodes are alive
-REPORT = ("ad2a.report.publish", "scipy.ndimage", "sklearn.ensemble")  # imported while the first jobs run
+# What each command's report needs, imported while the first jobs run.
+REPORT = {"ablate": ["ad2a.report.publish", "scipy.ndimage"]}
+REPORT["search"] = [*REPORT["ablate"], "sklearn.ensemble"]
 
 
 @dataclass(frozen=True)
@@ -246,8 +248,9 @@ class _Driver:
             monitor.tick()
 
         warm_ups = [warm_up] * min(monitor.slots, monitor.workload.trials)
+        report = REPORT[self.experiment.command]
         with monitor.shown():
-            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick, warm_ups, REPORT)
+            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick, warm_ups, report)
         if queue.abandoned and not ending:
             reasons = "; ".join(f"{name} ({reason})" for name, reason in queue.abandoned.items())
             ending.append(("stopped", f"Gave up, as every trial failed: {reasons}. See {self.folder.log}."))

@@ -1,9 +1,11 @@
 """The queue, Optuna and the workers' code together, one job at a time."""
 
 import dataclasses
+import errno
 import math
 import os
 import shutil
+import time
 
 import numpy as np
 import optuna
@@ -11,13 +13,15 @@ import pytest
 from optuna.trial import TrialState
 
 from ablations.grid import ablation
+from ad2a import files
 from ad2a.data.cohort import load_cohort
 from ad2a.errors import InputError
 from ad2a.runs import tables
+from ad2a.runs.folder import RunFolder, load_arrays
 from ad2a.runs.results import Results
 from ad2a.study import PRUNERS, SAMPLERS
 from ad2a.trials import worker
-from ad2a.trials.job import Outcome
+from ad2a.trials.job import Outcome, WarmUp
 from search.driver import search
 from search.studies import budgets, open_journal
 from tests import runs
@@ -263,6 +267,49 @@ def test_a_search_killed_at_any_write_resumes_to_the_same_result(tiny, tmp_path,
     ours, theirs = runs.all_probabilities(resumed), runs.all_probabilities(undisturbed)
     common = ours.keys() & theirs.keys()
     assert len(common) > 20 and all(ours[key] == theirs[key] for key in common)
+
+
+def test_a_slow_disk_changes_nothing_and_scores_wait_for_their_checkpoint(tiny, tmp_path, monkeypatch):
+    study = runs.study(tiny, variants=["AD2A"], train={"epochs": 8})
+    calm, saved, write_scores = runs.serially(ablation(study), tmp_path / "calm"), [], RunFolder.write_scores
+
+    def slowly(path, content):
+        time.sleep(0.3)
+        files.write(path, content)
+
+    def witnessed(folder, trial, record):
+        stage = folder.read_trials()[trial].stages[-1]
+        saved.append(load_arrays(folder.checkpoint(stage))[1]["epochs"][-1]["epoch"])
+        write_scores(folder, trial, record)
+
+    monkeypatch.setattr("ad2a.trials.training.write", slowly)
+    monkeypatch.setattr(RunFolder, "write_scores", witnessed)
+    slow = runs.serially(ablation(study), tmp_path / "slow")
+    assert saved == [8] and runs.all_probabilities(slow) == runs.all_probabilities(calm)
+
+
+def test_a_checkpoint_that_cannot_be_written_stops_the_run(tiny, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("ad2a.trials.training.write", full)
+    with pytest.raises(OSError, match="No space"):
+        runs.serially(ablation(runs.study(tiny, variants=["ADN"])), tmp_path / "run")
+    assert not list(tmp_path.glob("run/stages/*/history*")) and not list(
+        tmp_path.glob("run/trials/*.scores.*")
+    )
+
+
+def test_warming_up_changes_no_result(tiny, tmp_path):
+    experiment = ablation(runs.study(tiny, variants=["AD2A"]))
+    cold = runs.serially(experiment, tmp_path / "cold")
+
+    def after_warming_up(job, site):
+        assert worker.perform(WarmUp((job.work.recipe, True)), site).status == "done"
+        return worker.perform(job, site)
+
+    warm = runs.serially(experiment, tmp_path / "warm", work=after_warming_up)
+    assert runs.all_probabilities(warm) == runs.all_probabilities(cold)
 
 
 def recording(jobs):

@@ -1,0 +1,81 @@
+"""A Ray on this machine: what it starts, and how soon its workers are put to use."""
+
+import os
+import pickle
+import sys
+import time
+from types import SimpleNamespace
+
+import psutil
+
+from ad2a.trials.job import Outcome, Site, WarmUp
+from search import cluster
+
+
+def test_workers_import_ahead_where_there_is_a_gpu_and_no_helper_starts(monkeypatch):
+    with cluster.private_ray(None) as ray:
+        detector = ray._private.accelerators.NvidiaGPUAcceleratorManager
+    monkeypatch.setattr(detector, "get_current_node_num_accelerators", lambda: 1)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    class Witness:
+        def seen(self):
+            return os.getpid(), "wave" in sys.modules, os.environ["CUDA_VISIBLE_DEVICES"]
+
+    earlier = set(psutil.Process().children(recursive=True))
+    with cluster.session(lean=True, gpu_module="wave"):
+        started = set(psutil.Process().children(recursive=True)) - earlier
+        commands = [" ".join(process.cmdline()[:3]).lower() for process in started]
+        assert not [command for command in commands if "monitor.py" in command or "agent" in command]
+        witness = ray.remote(num_gpus=0.25)(Witness).remote()
+        pid, imported, visible = ray.get(witness.seen.remote(), timeout=60)
+        assert pid in {process.pid for process in started} and imported and visible == "0"
+
+
+def run(tmp_path, monkeypatch, queue, warm_ups):
+    """Workers do nothing but leave a file, named by the kind of job and by their process."""
+    monkeypatch.setattr("ad2a.machine.cpus", lambda: 2)
+    with cluster.session(lean=True) as scratch:
+        from search import executor, nodes
+
+        class Toucher(executor.Worker):
+            def step(self):
+                job, site = pickle.loads(self.config["parcel"].content)
+                (site.run / f"{type(job).__name__}-{os.getpid()}").touch()
+                return {"outcome": pickle.dumps(Outcome("done")), "done": True}
+
+        monkeypatch.setattr(executor, "Worker", Toucher)
+        executor.execute(
+            queue, Site(tmp_path), nodes.Allocation(1, 0), scratch, lambda: 2, lambda: None, warm_ups
+        )
+
+
+def jobs_until(enough, at_once):
+    deadline, counts = time.time() + 60, SimpleNamespace(running=0, done=0)
+
+    def next_job():
+        if enough() or time.time() > deadline or counts.running >= at_once(counts.done):
+            return None
+        counts.running += 1
+        return "job"
+
+    def finish(job, outcome):
+        counts.running, counts.done = counts.running - 1, counts.done + 1
+
+    return SimpleNamespace(next_job=next_job, finish=finish)
+
+
+def test_jobs_shorter_than_a_workers_start_still_reach_a_second_worker(tmp_path, monkeypatch):
+    def workers():
+        return len(list(tmp_path.glob("str-*")))
+
+    run(tmp_path, monkeypatch, jobs_until(lambda: workers() == 2, lambda done: 2 if done else 1), [])
+    assert workers() == 2
+
+
+def test_a_slot_with_no_job_warms_up(tmp_path, monkeypatch):
+    def warm():
+        return len(list(tmp_path.glob("WarmUp-*")))
+
+    run(tmp_path, monkeypatch, jobs_until(warm, lambda _: 1), [WarmUp()] * 2)
+    assert warm() == 1
