@@ -22,6 +22,7 @@ import psutil
 
 from ad2a import imports, machine
 from ad2a.errors import InputError
+from search.forks import Server
 
 WORKERS = {
     # Without this, a trial that was given no GPU would still see them all, and take the first.
@@ -44,7 +45,12 @@ AGENT_PORTS = (
     "dashboard_agent_listen_port",
     "runtime_env_agent_port",
 )
-MOST_AHEAD = 4  # workers that start with Ray, for each GPU
+LEAN_RAYLET = [
+    "--num_prestart_python_workers=0",
+    # The raylet insists on two agents. Like them, `cat` lasts until the raylet's end closes its input.
+    "--dashboard_agent_command=cat",
+    "--runtime_env_agent_command=cat",
+]
 LONGEST_SCRATCH = 40  # a socket's path holds 107 bytes, of which Ray takes up to 64
 
 
@@ -130,12 +136,11 @@ def new_token(path: Path) -> Path:
 
 @contextlib.contextmanager
 def session(
-    address: str | None = None, log: Path | None = None, lean: bool = False, gpu_module: str = ""
+    address: str | None = None, log: Path | None = None, forks: Server | None = None
 ) -> Iterator[Path]:
     """Start Ray on this machine's loopback, or attach to the cluster at `address`. Yields a scratch folder.
 
-    A `lean` Ray starts sooner, but has no runtime environments. If it finds a GPU, its workers import
-    `gpu_module` at once, while the GPU is being measured.
+    With `forks` for its workers, a Ray that starts here is ready sooner, but has no runtime environments.
     """
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address  # KubeRay sets it
@@ -150,11 +155,13 @@ def session(
             )
         try:
             # Workers get the driver's working folder on their import path, and a user's search.py may lie there.
-            with contextlib.chdir(scratch), _lean(ray, gpu_module) if lean else contextlib.nullcontext():
+            with contextlib.chdir(scratch), _lean(ray, forks) if forks else contextlib.nullcontext():
                 _attach(ray, address) if address else _start(ray, scratch)
             with _janitor(scratch):
                 yield scratch
         finally:
+            if forks:
+                forks.close()
             _stop(ray)
 
 
@@ -172,7 +179,7 @@ def _start(ray: Any, scratch: Path) -> None:
     )
 
 
-def _lean(ray: Any, gpu_module: str) -> contextlib.AbstractContextManager[Any]:
+def _lean(ray: Any, forks: Server) -> contextlib.AbstractContextManager[Any]:
     """Have Ray start its core and its workers only. Its monitors and agents take seconds, to serve nothing."""
     node, services = ray._private.node.Node, ray._private.services
     start_raylet, start_process = node.start_raylet, services.start_ray_process
@@ -180,24 +187,15 @@ def _lean(ray: Any, gpu_module: str) -> contextlib.AbstractContextManager[Any]:
     def lean_raylet(self: Any, *arguments: Any, **options: Any) -> None:
         for agent in AGENT_PORTS:  # the raylet waits for these, and -1 is Ray's word for "not in use"
             ray._raylet.persist_port(self.get_session_dir_path(), self.node_id, agent, -1)
-        have = self.get_resource_and_label_spec()
-        gpus = have.num_gpus if gpu_module else 0
-        # One more than will train, for the survey. Further ones start when they are needed.
-        ahead = 1 + min(have.num_cpus, MOST_AHEAD * gpus or have.num_cpus)
-        flags = [
-            f"--num_prestart_python_workers={ahead}",
-            f"--maximum_startup_concurrency={1 + have.num_cpus}",
-        ]
-        # The raylet insists on two agents. Like them, `cat` lasts until the raylet's end closes its input.
-        flags += ["--dashboard_agent_command=cat", "--runtime_env_agent_command=cat"]
-        # Ray limits a worker's threads only when its first task arrives, which is too late for imports.
-        preload = {"RAY_preload_python_modules": gpu_module, "OMP_NUM_THREADS": "1"} if gpus else {}
-        with (
-            mock.patch.dict(os.environ, preload),
-            mock.patch.object(
-                services, "start_ray_process", lambda words, *a, **k: start_process(words + flags, *a, **k)
-            ),
-        ):
+        usual = subprocess.list2cmdline([self._ray_params.setup_worker_path])
+        forked = subprocess.list2cmdline(forks.listen(Path(self.get_temp_dir_path(), "forks")))
+
+        def start(words: list[str], *others: Any, **options: Any) -> Any:
+            return start_process(
+                [word.replace(usual, forked) for word in words] + LEAN_RAYLET, *others, **options
+            )
+
+        with mock.patch.object(services, "start_ray_process", start):
             start_raylet(self, *arguments, **options)
 
     for name in ("RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"):  # private_ray puts them back

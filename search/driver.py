@@ -3,6 +3,7 @@
 import contextlib
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from rich.text import Text
 from ad2a import imports
 from ad2a.data.cohort import Cohort, load_cohort
 from ad2a.errors import InputError
+from ad2a.evaluation.evidence import LIBRARIES
 from ad2a.identity import digest
 from ad2a.runs.continuation import begin, continued, describe_run
 from ad2a.runs.folder import RunFolder
@@ -28,6 +30,7 @@ from ad2a.trials.job import Site, WarmUp
 from ad2a.trials.plan import Planner
 from ad2a.trials.worker import TRAINING
 from search import cluster
+from search.forks import Server
 from search.lanes import Lane
 from search.progress import Monitor
 from search.queue import Queue
@@ -39,7 +42,7 @@ if TYPE_CHECKING:
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray
 NODES_EVERY = 3  # seconds between looks at which nodes are alive
-# What each command's report needs, imported while the first jobs run.
+# What each command's report needs, imported while waiting for the workers' imports.
 REPORT = {"ablate": ["ad2a.report.publish", "scipy.ndimage"]}
 REPORT["search"] = [*REPORT["ablate"], "sklearn.ensemble"]
 
@@ -110,8 +113,10 @@ def run(
     deadline = started + resources.seconds
     for note in experiment.notes:
         console.print(Text(note))
-    cohort = cohort or load_cohort(experiment.study, folder.path.parent)
-    with folder.locked():
+    with contextlib.ExitStack() as stack:
+        forks = None if resources.address else _forks(experiment.study, stack)
+        cohort = cohort or load_cohort(experiment.study, folder.path.parent)
+        stack.enter_context(folder.locked())
         info = continued(folder, describe_run(experiment.command, experiment.study, cohort), cohort)
         lanes = experiment.lanes(folder.journal)
         _require_earlier_points(folder, lanes)
@@ -119,7 +124,7 @@ def run(
         begin(folder, info, cohort)
         with _signals() as received:
             driver = _Driver(experiment, folder, info, cohort, resources, console, deadline, received)
-            progress = driver.train(lanes)
+            progress = driver.train(lanes, forks)
         folder.write_progress(progress)
         from ad2a.report.publish import publish
 
@@ -128,6 +133,14 @@ def run(
         console.print(Text(progress.message), soft_wrap=True)
     failed = progress.counts.get("failed") or progress.state == "stopped"
     return Finished(results, 128 + received[0] if received else int(bool(failed)))
+
+
+def _forks(study: Study, stack: contextlib.ExitStack) -> Server | None:
+    """Have the workers' libraries imported while the data is checked and Ray starts."""
+    if sys.platform != "linux":  # elsewhere, they do not survive a fork
+        return None
+    modules = ["search.trainable", "search.probe", *LIBRARIES] + [TRAINING] * bool(study.reading("volumes"))
+    return stack.enter_context(contextlib.closing(Server(modules, cluster.ENVIRONMENT)))
 
 
 def _require_earlier_points(folder: RunFolder, lanes: Sequence[Lane]) -> None:
@@ -172,20 +185,22 @@ class _Driver:
     deadline: float
     signals: list[int]
 
-    def train(self, lanes: Sequence[Lane]) -> Progress:
+    def train(self, lanes: Sequence[Lane], forks: Server | None) -> Progress:
         resources, cohort, donor = self.resources, self.cohort, self.experiment.donor
         planner = Planner(self.experiment.study, cohort, self.info.precision)
         # Ray's noise is about to take over sys.stdout, which a console looks up each time.
         self.console.file = self.console.file
         recipes, host_bytes = planner.demands()
-        gpu_module = TRAINING if recipes and resources.gpus_per_trial != 0 else ""
         with (
-            cluster.session(resources.address, self.folder.log, not resources.address, gpu_module) as scratch,
+            cluster.session(resources.address, self.folder.log, forks) as scratch,
             contextlib.ExitStack() as stack,
         ):
             imports.load("search.executor")
             from search import nodes
 
+            if forks:
+                imports.load(*REPORT[self.experiment.command])
+                forks.wait()
             volumes = cohort.store.path if cohort.store else None
             members = nodes.usable(bool(recipes), resources.gpus_per_trial)
             if resources.address:
@@ -248,9 +263,8 @@ class _Driver:
             monitor.tick()
 
         warm_ups = [warm_up] * min(monitor.slots, monitor.workload.trials)
-        report = REPORT[self.experiment.command]
         with monitor.shown():
-            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick, warm_ups, report)
+            execute(queue, site, allocation, scratch, lambda: max(1, monitor.slots), tick, warm_ups)
         if queue.abandoned and not ending:
             reasons = "; ".join(f"{name} ({reason})" for name, reason in queue.abandoned.items())
             ending.append(("stopped", f"Gave up, as every trial failed: {reasons}. See {self.folder.log}."))

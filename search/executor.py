@@ -14,7 +14,6 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from ad2a import imports
 from ad2a.trials.job import Job, Outcome, Site, WarmUp
 from search.nodes import Allocation
 from search.queue import Queue
@@ -84,9 +83,9 @@ class _Feed(Searcher):
 class _Keeper(FIFOScheduler):
     """Called on each turn of Tune's loop. It alone touches the controller's private state."""
 
-    def __init__(self, tick: Callable[[], None], feed: _Feed, meanwhile: Sequence[str]) -> None:
+    def __init__(self, tick: Callable[[], None], feed: _Feed) -> None:
         super().__init__()
-        self.tick, self.feed, self.meanwhile, self.keeping = tick, feed, meanwhile, False
+        self.tick, self.feed, self.keeping = tick, feed, False
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -97,7 +96,7 @@ class _Keeper(FIFOScheduler):
             controller = tune_controller._tune_controller
             controller._actor_cache.increase_max(trial.placement_group_factory, 1 << 20)
             controller.checkpoint = lambda *_, **__: None
-            # Tune's runtime environment would rule out the workers that Ray has started already.
+            # Tune's runtime environment needs an agent, which a local Ray goes without, and slows each start.
             controller._class_cache.get = functools.cache(ray.remote)
             _let_workers_start(controller)
             self.keeping = True
@@ -121,8 +120,6 @@ class _Keeper(FIFOScheduler):
             controller._live_trials -= controller._stopped_trials
             controller._stopped_trials.clear()
             controller._trials_to_cache.clear()
-        if controller._running_trials and not controller._pending_trials:
-            imports.load(*self.meanwhile)
         return super().choose_trial_to_run(tune_controller)
 
 
@@ -148,12 +145,10 @@ def execute(
     slots: Callable[[], int],
     tick: Callable[[], None],
     warm_ups: Sequence[WarmUp] = (),
-    meanwhile: Sequence[str] = (),
 ) -> None:
     """Return when the queue is empty, or when `tick`, which is called often, raises Halt.
 
-    Each of `warm_ups` starts a worker at once, even with no job for it yet. While the first jobs run, this
-    process imports the modules `meanwhile`.
+    Each of `warm_ups` starts a worker at once, even with no job for it yet.
     """
     resources = {"CPU": allocation.cpus, "GPU": allocation.gpus}
     feed = _Feed(queue, site, slots, warm_ups)
@@ -161,7 +156,7 @@ def execute(
         tune.with_resources(Worker, tune.PlacementGroupFactory([resources])),
         tune_config=tune.TuneConfig(
             search_alg=feed,
-            scheduler=_Keeper(tick, feed, meanwhile),
+            scheduler=_Keeper(tick, feed),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda _: "job",

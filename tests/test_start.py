@@ -1,18 +1,26 @@
 """A Ray on this machine: what it starts, and how soon its workers are put to use."""
 
+import contextlib
 import os
 import pickle
+import signal
 import sys
 import time
 from types import SimpleNamespace
 
 import psutil
+import pytest
 
 from ad2a.trials.job import Outcome, Site, WarmUp
 from search import cluster
+from search.forks import Server
+from tests.clusters import until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
 
 
-def test_workers_import_ahead_where_there_is_a_gpu_and_no_helper_starts(monkeypatch):
+@pytest.mark.parametrize("modules", [["ray", "wave"], ["a module that fails to import"]])
+def test_workers_are_forked_if_they_can_be_and_end_with_the_session(modules, monkeypatch):
     with cluster.private_ray(None) as ray:
         detector = ray._private.accelerators.NvidiaGPUAcceleratorManager
     monkeypatch.setattr(detector, "get_current_node_num_accelerators", lambda: 1)
@@ -20,22 +28,34 @@ def test_workers_import_ahead_where_there_is_a_gpu_and_no_helper_starts(monkeypa
 
     class Witness:
         def seen(self):
-            return os.getpid(), "wave" in sys.modules, os.environ["CUDA_VISIBLE_DEVICES"]
+            return "wave" in sys.modules, os.environ["CUDA_VISIBLE_DEVICES"]
+
+        def pid(self):
+            return os.getpid()
 
     earlier = set(psutil.Process().children(recursive=True))
-    with cluster.session(lean=True, gpu_module="wave"):
+    with cluster.session(forks=Server(modules, cluster.ENVIRONMENT)):
+        lost, kept = (ray.remote(num_gpus=0.25)(Witness).remote() for _ in range(2))
+        os.kill(ray.get(lost.pid.remote(), timeout=60), signal.SIGKILL)
+        with pytest.raises(ray.exceptions.RayActorError):
+            ray.get(lost.seen.remote(), timeout=60)
+        assert ray.get(kept.seen.remote(), timeout=60) == ("wave" in modules, "0")
         started = set(psutil.Process().children(recursive=True)) - earlier
-        commands = [" ".join(process.cmdline()[:3]).lower() for process in started]
-        assert not [command for command in commands if "monitor.py" in command or "agent" in command]
-        witness = ray.remote(num_gpus=0.25)(Witness).remote()
-        pid, imported, visible = ray.get(witness.seen.remote(), timeout=60)
-        assert pid in {process.pid for process in started} and imported and visible == "0"
+        names = [name for process in started if (name := _name(process))]
+        assert "raylet" in names and not [name for name in names if "Agent" in name]
+    until(lambda: not any(map(_name, started)), "the session's processes end", 20)
+
+
+def _name(process):
+    """Of a process that still runs."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE and process.name()
 
 
 def run(tmp_path, monkeypatch, queue, warm_ups):
     """Workers do nothing but leave a file, named by the kind of job and by their process."""
     monkeypatch.setattr("ad2a.machine.cpus", lambda: 2)
-    with cluster.session(lean=True) as scratch:
+    with cluster.session(forks=Server(["ray"], cluster.ENVIRONMENT)) as scratch:
         from search import executor, nodes
 
         class Toucher(executor.Worker):
