@@ -23,7 +23,7 @@ from search.workload import passes
 log = logging.getLogger("ray.ad2a")
 MOST_LOSSES = 3  # of a worker, on one piece of work, before that work is blamed
 MOST_FAULTS = 3  # configurations of a variant that fail before any succeeds, after which it is given up
-RESERVE = 4  # last legs held back, for each running job
+RESERVE = 4  # last legs held back, for each busy slot and the one that asks
 END = 1 << 30  # the goal that follows the last rung
 
 
@@ -101,7 +101,7 @@ class Queue:
         while True:
             if self._shared:
                 return self._shared.popleft()
-            if len(self._last_legs) > RESERVE * len(self.running):
+            if len(self._last_legs) > RESERVE * (len(self.running) + 1):
                 return self._last_legs.popleft()
             if self._to_rungs:
                 return self._to_rungs.popleft()
