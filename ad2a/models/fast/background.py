@@ -7,7 +7,7 @@ kernels find the spans, and account exactly for all that lies outside them.
 
 import numpy as np
 
-from ad2a.models.fast.simd import LANES, at, helper, kernel, load, splat, start, store
+from ad2a.models.fast.simd import LANES, at, helper, kernel, load, splat, start, store, stream
 
 
 @kernel
@@ -53,7 +53,7 @@ def fill(
                         stop = w + 1 if place else min(end, width - 1)
                         value = load(choices, place * channels + c)
                         for k in range(w, stop):
-                            store(row, k * channels + c, value)
+                            stream(row, k * channels + c, value)
                         total, moment = (
                             total + splat(stop - w) * value,
                             moment + splat(stop - w) * value * value,

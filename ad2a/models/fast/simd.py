@@ -98,6 +98,14 @@ def store(builder: Any, base: Any, offset: Any, value: Any) -> None:
     _store(builder, builder.gep(base, [offset]), value)
 
 
+@_instruction(types.void(pointer, index, vector))
+def stream(builder: Any, base: Any, offset: Any, value: Any) -> None:
+    """Store at a multiple of 32 bytes, past the cache, which saves reading the line first."""
+    place = builder.bitcast(builder.gep(base, [offset]), _VECTOR.as_pointer())
+    hint = builder.module.add_metadata([ir.IntType(32)(1)])
+    builder.store(value, place, align=32).set_metadata("nontemporal", hint)
+
+
 @_instruction(types.void(index))
 def prefetch(builder: Any, place: Any) -> None:
     """Ask for this address's cache line, for the second-level cache, without waiting for it."""
