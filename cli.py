@@ -5,6 +5,7 @@ Imports are inside the commands, so that `--help` is quick.
 
 import gc
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,13 +101,25 @@ def _study(path: Path | None, out: Path, preset: str | None, overrides: list[str
     return load_study(path, overrides or (), presets.preset(preset) if preset else None)
 
 
-def _run(experiment: "Experiment", out: Path, dry: bool, *resources: Any) -> None:
-    from search import driver, dry_run
+def _run(
+    plan: Callable[["Study"], "Experiment"],
+    study: "Study",
+    out: Path,
+    dry: bool,
+    address: str | None,
+    *rest: Any,
+) -> None:
+    from search import cluster
 
-    if dry:
-        _console().print(dry_run.dry_run(experiment, out))
-        return
-    finished = driver.run(experiment, out, driver.Resources(*resources), _console())
+    # Before the driver's own imports, since the workers' take longer.
+    with cluster.fork_server(study, wanted=not (dry or address)) as forks:
+        imports.load("search.driver")
+        from search import driver, dry_run
+
+        if dry:
+            _console().print(dry_run.dry_run(plan(study), out))
+            return
+        finished = driver.run(plan(study), out, driver.Resources(address, *rest), _console(), forks=forks)
     print(finished.report)
     gc.freeze()  # or Python spends its exit in looking for garbage
     raise typer.Exit(finished.exit_code)
@@ -125,11 +138,22 @@ def search(
     time_limit: TimeLimit = None,
 ) -> None:
     """Sample, train, prune, select, and write the report."""
-    imports.load("search.driver")
-    from search import driver
 
-    experiment = driver.search(_study(study, out, preset, overrides))
-    _run(experiment, out, dry_run, address, gpus_per_trial, cpus_per_trial, time_limit)
+    def plan(study: "Study") -> "Experiment":
+        from search import driver
+
+        return driver.search(study)
+
+    _run(
+        plan,
+        _study(study, out, preset, overrides),
+        out,
+        dry_run,
+        address,
+        gpus_per_trial,
+        cpus_per_trial,
+        time_limit,
+    )
 
 
 @app.command()
@@ -149,11 +173,22 @@ def ablate(
     time_limit: TimeLimit = None,
 ) -> None:
     """Train every listed combination, unpruned, and compare them."""
-    imports.load("ablations.grid")
-    from ablations.grid import ablation
 
-    experiment = ablation(_study(study, out, preset, overrides), source)
-    _run(experiment, out, dry_run, address, gpus_per_trial, cpus_per_trial, time_limit)
+    def plan(study: "Study") -> "Experiment":
+        from ablations.grid import ablation
+
+        return ablation(study, source)
+
+    _run(
+        plan,
+        _study(study, out, preset, overrides),
+        out,
+        dry_run,
+        address,
+        gpus_per_trial,
+        cpus_per_trial,
+        time_limit,
+    )
 
 
 @app.command()

@@ -11,6 +11,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -22,7 +23,11 @@ import psutil
 
 from ad2a import imports, machine
 from ad2a.errors import InputError
+from ad2a.evaluation.evidence import LIBRARIES
+from ad2a.study import Study
+from ad2a.trials.job import TRAINING
 from search.forks import Server
+from search.lean import lean, skip
 
 WORKERS = {
     # Without this, a trial that was given no GPU would still see them all, and take the first.
@@ -39,18 +44,6 @@ ENVIRONMENT = WORKERS | {
     "TUNE_DISABLE_AUTO_INIT": "1",
 }
 OBJECT_STORE = 100 << 20  # jobs are small, and volumes never pass through Ray
-AGENT_PORTS = (
-    "metrics_agent_port",
-    "metrics_export_port",
-    "dashboard_agent_listen_port",
-    "runtime_env_agent_port",
-)
-LEAN_RAYLET = [
-    "--num_prestart_python_workers=0",
-    # The raylet insists on two agents. Like them, `cat` lasts until the raylet's end closes its input.
-    "--dashboard_agent_command=cat",
-    "--runtime_env_agent_command=cat",
-]
 LONGEST_SCRATCH = 40  # a socket's path holds 107 bytes, of which Ray takes up to 64
 
 
@@ -86,7 +79,7 @@ def private_ray(token: Path | None) -> Iterator[Any]:
         AuthenticationTokenLoader.instance().reset_cache()
         with (
             # There is no switch for the metadata queries, which the API server makes.
-            mock.patch.object(node.Node, "start_api_server", _skip),
+            mock.patch.object(node.Node, "start_api_server", skip),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.object(utils, "set_sigterm_handler", lambda _: None),
             # Ray's native handler takes SIGTERM for a crash: it prints a stack, and a second one kills.
@@ -135,6 +128,17 @@ def new_token(path: Path) -> Path:
 
 
 @contextlib.contextmanager
+def fork_server(study: Study, wanted: bool) -> Iterator[Server | None]:
+    """Have a local Ray's workers import their libraries now, while the data is checked and Ray starts."""
+    if not wanted or sys.platform != "linux":  # elsewhere, those libraries do not survive a fork
+        yield None
+        return
+    modules = ["search.trainable", "search.probe", *LIBRARIES] + [TRAINING] * bool(study.reading("volumes"))
+    with contextlib.closing(Server(modules, ENVIRONMENT)) as server:
+        yield server
+
+
+@contextlib.contextmanager
 def session(
     address: str | None = None, log: Path | None = None, forks: Server | None = None
 ) -> Iterator[Path]:
@@ -155,7 +159,7 @@ def session(
             )
         try:
             # Workers get the driver's working folder on their import path, and a user's search.py may lie there.
-            with contextlib.chdir(scratch), _lean(ray, forks) if forks else contextlib.nullcontext():
+            with contextlib.chdir(scratch), lean(ray, forks) if forks else contextlib.nullcontext():
                 _attach(ray, address) if address else _start(ray, scratch)
             with _janitor(scratch):
                 yield scratch
@@ -177,34 +181,6 @@ def _start(ray: Any, scratch: Path) -> None:
         _temp_dir=str(scratch),
         **QUIET,
     )
-
-
-def _lean(ray: Any, forks: Server) -> contextlib.AbstractContextManager[Any]:
-    """Have Ray start its core and its workers only. Its monitors and agents take seconds, to serve nothing."""
-    node, services = ray._private.node.Node, ray._private.services
-    start_raylet, start_process = node.start_raylet, services.start_ray_process
-
-    def lean_raylet(self: Any, *arguments: Any, **options: Any) -> None:
-        for agent in AGENT_PORTS:  # the raylet waits for these, and -1 is Ray's word for "not in use"
-            ray._raylet.persist_port(self.get_session_dir_path(), self.node_id, agent, -1)
-        usual = subprocess.list2cmdline([self._ray_params.setup_worker_path])
-        forked = subprocess.list2cmdline(forks.listen(Path(self.get_temp_dir_path(), "forks")))
-
-        def start(words: list[str], *others: Any, **options: Any) -> Any:
-            return start_process(
-                [word.replace(usual, forked) for word in words] + LEAN_RAYLET, *others, **options
-            )
-
-        with mock.patch.object(services, "start_ray_process", start):
-            start_raylet(self, *arguments, **options)
-
-    for name in ("RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"):  # private_ray puts them back
-        os.environ.pop(name, None)
-    return mock.patch.multiple(node, start_monitor=_skip, start_log_monitor=_skip, start_raylet=lean_raylet)
-
-
-def _skip(*_: Any, **__: Any) -> None:
-    pass
 
 
 def _stop(ray: Any) -> None:

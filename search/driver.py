@@ -3,7 +3,6 @@
 import contextlib
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +17,6 @@ from rich.text import Text
 from ad2a import imports
 from ad2a.data.cohort import Cohort, load_cohort
 from ad2a.errors import InputError
-from ad2a.evaluation.evidence import LIBRARIES
 from ad2a.identity import digest
 from ad2a.runs.continuation import begin, continued, describe_run
 from ad2a.runs.folder import RunFolder
@@ -28,7 +26,6 @@ from ad2a.runs.reuse import Donor
 from ad2a.study import Study
 from ad2a.trials.job import Site, WarmUp
 from ad2a.trials.plan import Planner
-from ad2a.trials.worker import TRAINING
 from search import cluster
 from search.forks import Server
 from search.lanes import Lane
@@ -106,15 +103,19 @@ def run(
     resources: Resources | None = None,
     console: Console | None = None,
     cohort: Cohort | None = None,
+    forks: Server | None = None,
 ) -> Finished:
-    """Start, resume or extend the run in `out`. `cohort` replaces the one that the study would load."""
+    """Start, resume or extend the run in `out`. `cohort` replaces the one that the study would load.
+
+    `forks` is a `cluster.fork_server` that the caller has started already.
+    """
     started, folder = time.time(), RunFolder(Path(out).resolve())
     resources, console = resources or Resources(), console or Console(quiet=True)
     deadline = started + resources.seconds
     for note in experiment.notes:
         console.print(Text(note))
     with contextlib.ExitStack() as stack:
-        forks = None if resources.address else _forks(experiment.study, stack)
+        forks = forks or stack.enter_context(cluster.fork_server(experiment.study, not resources.address))
         cohort = cohort or load_cohort(experiment.study, folder.path.parent)
         stack.enter_context(folder.locked())
         info = continued(folder, describe_run(experiment.command, experiment.study, cohort), cohort)
@@ -133,14 +134,6 @@ def run(
         console.print(Text(progress.message), soft_wrap=True)
     failed = progress.counts.get("failed") or progress.state == "stopped"
     return Finished(results, 128 + received[0] if received else int(bool(failed)))
-
-
-def _forks(study: Study, stack: contextlib.ExitStack) -> Server | None:
-    """Have the workers' libraries imported while the data is checked and Ray starts."""
-    if sys.platform != "linux":  # elsewhere, they do not survive a fork
-        return None
-    modules = ["search.trainable", "search.probe", *LIBRARIES] + [TRAINING] * bool(study.reading("volumes"))
-    return stack.enter_context(contextlib.closing(Server(modules, cluster.ENVIRONMENT)))
 
 
 def _require_earlier_points(folder: RunFolder, lanes: Sequence[Lane]) -> None:

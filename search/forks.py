@@ -59,6 +59,7 @@ def _serve(descriptor: str, *modules: str) -> None:
         sys.path.insert(0, root)
     from ad2a import imports
 
+    inherited = list(os.environ)
     imports.load(*modules)
     gc.freeze()  # or each fork's first collection would copy every page
     os.dup2(2, 1)  # closing the pipe ends `Server.wait`
@@ -70,10 +71,10 @@ def _serve(descriptor: str, *modules: str) -> None:
             with listener.accept()[0] as connection:
                 if not os.fork():
                     listener.close()
-                    return _work(connection)
+                    return _work(connection, inherited)
 
 
-def _work(connection: socket.socket) -> None:
+def _work(connection: socket.socket, inherited: Sequence[str]) -> None:
     from ray._private.utils import set_kill_on_parent_death_linux
 
     set_kill_on_parent_death_linux()
@@ -84,6 +85,8 @@ def _work(connection: socket.socket) -> None:
     arguments, folder, environment = json.loads(connection.makefile().readline())
     connection.sendall(b"\n")
     os.chdir(folder)
+    for name in inherited:  # the user's own RAY_AUTH_TOKEN may be among them
+        os.environ.pop(name, None)
     os.environ.update(environment)
     sys.argv = list(itertools.dropwhile(lambda word: word.startswith("-"), arguments))  # Python's own flags
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -25,6 +25,7 @@ def test_workers_are_forked_if_they_can_be_and_end_with_the_session(modules, mon
         detector = ray._private.accelerators.NvidiaGPUAcceleratorManager
     monkeypatch.setattr(detector, "get_current_node_num_accelerators", lambda: 1)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "that of another cluster")
 
     class Witness:
         def seen(self):

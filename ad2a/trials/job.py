@@ -6,6 +6,8 @@ from typing import Literal
 
 from ad2a.training.stage import Labelled, Recipe, Stage, Unlabelled
 
+TRAINING = "ad2a.trials.training"  # the module that does jobs on networks, and imports torch
+
 
 @dataclass(frozen=True, eq=False)
 class Scoring:

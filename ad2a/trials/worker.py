@@ -12,9 +12,7 @@ from ad2a.evaluation.evidence import LABEL_FREE, LIBRARIES, Evidence, Outputs, l
 from ad2a.files import STORAGE_ERRORS
 from ad2a.runs.folder import Arrays, RunFolder
 from ad2a.training.stage import Diverged, Unlabelled
-from ad2a.trials.job import Fit, Job, Outcome, Scoring, Site, WarmUp
-
-TRAINING = "ad2a.trials.training"
+from ad2a.trials.job import TRAINING, Fit, Job, Outcome, Scoring, Site, WarmUp
 
 
 def perform(job: Job | WarmUp, site: Site) -> Outcome:
