@@ -97,7 +97,7 @@ def _anchor(keys: Keys, folder: Path, origin: str) -> None:
         if not value.strip():
             raise InputError(f"{origin}: {dotted} is empty. Give a path, or leave the key out.")
         # "data\new\table.csv" is valid TOML, and holds a line end and a tab.
-        if re.search(r"[\x00-\x1f]", value):
+        if re.search(r"[\x00-\x1f]", value) and not (folder / value).exists():
             raise InputError(
                 f"{origin}: a backslash in {dotted} = {value!r} was read as an escape. Use forward slashes."
             )
