@@ -14,7 +14,6 @@ from ad2a.errors import InputError, listing
 from ad2a.training.stage import Recipe
 from search import probe
 
-MOST_PER_GPU = 4  # processes share a GPU by time slices, so more of them add only memory
 CUDA_WORKER = 2500 << 20  # host memory of a process that has loaded CUDA's libraries
 USABLE_MEMORY = 0.85  # the rest is for the driver, Ray and the page cache
 PATIENCE = 900  # seconds for a node to import torch from a busy file system, and to measure its GPU
@@ -160,7 +159,7 @@ def divide(
             min(report.trials_per_gpu, min(node.cpus // (cpus or 1), room[node]) // node.gpus)
             for node, report in reports.items()
         ]
-        gpus = math.floor(1e4 / max(1, min(MOST_PER_GPU, *fits))) / 1e4  # Ray counts in ten-thousandths
+        gpus = math.floor(1e4 / max(1, min(probe.MOST_PER_GPU, *fits))) / 1e4  # Ray counts in ten-thousandths
     if cpus is None:
         # Where memory holds fewer trials than there would be slots, each trial gets more cores.
         crowded = [node for node in reports if Allocation(1, gpus).on(node) > room[node]]

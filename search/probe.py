@@ -17,6 +17,7 @@ from ad2a.files import atomic
 from ad2a.training.stage import Recipe
 from search import cluster
 
+MOST_PER_GPU = 4  # these fill each other's pauses; they take turns on the GPU, so more would add only memory
 LOCAL_DISK = Path("/tmp")  # the same path on every node, which $TMPDIR need not be
 
 
@@ -51,16 +52,18 @@ def survey(gpu: bool, recipes: Sequence[tuple[Recipe, bool]]) -> Report:
         return Report(machine.memory(), processor)
     import torch
 
+    from ad2a.models.fast import gpu_obstacle
     from ad2a.training.device import best_precision, prepare
     from ad2a.training.footprint import trials_per_gpu
 
     device = prepare(1)
     if device.type != "cuda":
         return Report(machine.memory(), processor, best_precision(device))
-    fits = min((trials_per_gpu(recipe, adapts, device) for recipe, adapts in recipes), default=1)
-    return Report(
-        machine.memory(), torch.cuda.get_device_name(device), best_precision(device), fits, cuda=True
-    )
+    fits = min((trials_per_gpu(*each, device, MOST_PER_GPU) for each in recipes), default=1)
+    name = torch.cuda.get_device_name(device)
+    if obstacle := gpu_obstacle():
+        name += f" (in plain PyTorch, which is slower: {obstacle})"
+    return Report(machine.memory(), name, best_precision(device), fits, cuda=True)
 
 
 def stage_in(volumes: Path, copy: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""The encoder's two fast paths against the plain torch modules, computed in float64."""
+"""The encoder's fast paths against the plain torch modules, computed in float64."""
 
 import copy
 import io
@@ -9,7 +9,7 @@ from torch import nn
 
 from ad2a.models.architecture import Architecture
 from ad2a.models.encoder import Encoder
-from ad2a.models.fast import cpu, portable
+from ad2a.models.fast import cpu, gpu, portable
 from ad2a.models.norm import SidedNorm
 from ad2a.training.loop import Learner
 from ad2a.training.stage import Recipe
@@ -18,8 +18,9 @@ from benchmarks import plain as baseline
 PATHS = {
     "cpu": lambda encoder, x, sides: encoder(x, sides),
     "portable": lambda encoder, x, sides: portable.encode(x, encoder.layers, sides),
+    "gpu": lambda encoder, x, sides: gpu.encode(x.cuda(), encoder.cuda().layers, sides).cpu(),
 }
-each_path = pytest.mark.parametrize("path", PATHS)
+each_path = pytest.mark.parametrize("path", ["cpu", "portable", pytest.param("gpu", marks=pytest.mark.gpu)])
 TINY = [(4, 4), (8, 8)]
 
 
@@ -71,7 +72,7 @@ def plain(stages, encoder, side):
 
 
 def error(found, expected):
-    return ((found - expected).norm() / expected.norm().clamp_min(1e-12)).item()
+    return ((found.cpu() - expected).norm() / expected.norm().clamp_min(1e-12)).item()
 
 
 def errors(run, stages, encoder, x, sides, dtype=torch.float64):
@@ -117,6 +118,28 @@ def test_matches_plain_modules(path, training, stages, shape, sides):
     assert errors(PATHS[path], stages, trained_looking(stages).train(training), x, sides).max() < 1e-4
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the same kernels run on the GPU")
+@pytest.mark.parametrize(
+    ("stages", "shape", "sides", "training"),
+    [([(3, 8), (20,)], (2, 5, 9, 7), (0, 1), True), ([(4,)], (1, 3, 2, 17), (1,), False)],
+)
+def test_the_gpu_kernels_match_in_tritons_interpreter(stages, shape, sides, training):
+    def interpreted(encoder, x, sides):
+        return gpu.encode(x, encoder.layers, sides)
+
+    encoder, x = trained_looking(stages).train(training), torch.randn(shape)[:, None]
+    assert errors(interpreted, stages, encoder, x, sides).max() < 1e-4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("stages", [[(8, 8), (16, 16), (32, 32), (64, 64), (128, 128)], [(40, 300), (16,)]])
+def test_the_gpu_kernels_match_on_wide_layers(stages):
+    x = torch.randn(4, 1, *(side + 2 ** len(stages) for side in (1, 7, 34)))
+    output, gradients, statistics = errors(PATHS["gpu"], stages, trained_looking(stages), x, (0, 1))
+    # Among this many values, rounding flips a ReLU or a pooling winner somewhere.
+    assert output < 1e-4 and statistics < 1e-4 and gradients < 2e-2
+
+
 @each_path
 def test_matches_plain_modules_on_random_shapes(path):
     for _ in range(25):
@@ -133,7 +156,10 @@ def test_a_background_of_ties_passes_each_gradient_once(path):
 
 
 # A zero gamma just before pooling ties every window. The portable path then takes another valid subgradient.
-@pytest.mark.parametrize(("path", "layer"), [("cpu", 0), ("cpu", 1), ("portable", 0)])
+@pytest.mark.parametrize(
+    ("path", "layer"),
+    [("cpu", 0), ("cpu", 1), ("portable", 0), pytest.param("gpu", 1, marks=pytest.mark.gpu)],
+)
 def test_a_zero_gamma_still_learns(path, layer):
     encoder = trained_looking(TINY)
     encoder.layers[layer].norm.weight.data[0] = 0
@@ -156,12 +182,13 @@ def test_divergence_shows_as_nan(path):
 
 
 @pytest.mark.parametrize("shape", [(9, 11, 13), (10, 9, 12)])
-def test_bfloat16_is_as_accurate_as_plain_bfloat16(shape):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_bfloat16_is_as_accurate_as_plain_bfloat16(shape, device):
     def ours(encoder, x, sides):
-        with torch.autocast("cpu", torch.bfloat16):
-            features = encoder(x, sides)
+        with torch.autocast(device, torch.bfloat16):
+            features = encoder.to(device)(x.to(device), sides)
         assert features.dtype == torch.bfloat16
-        return features
+        return features.cpu()
 
     def layer_by_layer(encoder, x, sides):
         with torch.autocast("cpu", torch.bfloat16):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ad2a.models.fast import Layer, portable
+from ad2a.models.fast import Layer, gpu_obstacle, portable
 from ad2a.models.norm import SidedNorm
 
 
@@ -40,8 +40,14 @@ class Encoder(nn.Module):
                 f"at least {shortest} long; got {list(x.shape)}."
             )
         float32 = x.dtype == self.layers[0].convolution.weight.dtype == torch.float32
-        if x.is_cpu and float32 and not torch.is_autocast_enabled("cpu") and not x.requires_grad:
+        usual = float32 and not x.requires_grad
+        if usual and x.is_cpu and not torch.is_autocast_enabled("cpu"):
             from ad2a.models.fast import cpu  # loads numba, which a GPU worker never needs
 
             return cpu.encode(x, self.layers, sides)
+        if usual and x.is_cuda and not gpu_obstacle():
+            from ad2a.models.fast import gpu
+
+            if gpu.takes(x, self.layers):
+                return gpu.encode(x, self.layers, sides)
         return portable.encode(x, self.layers, sides)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Attention(nn.Module):
@@ -15,7 +16,13 @@ class Attention(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         pooled = torch.cat([maps.amax(1, keepdim=True), maps.mean(1, keepdim=True)], dim=1)
-        return self.conv(pooled).float().sigmoid()
+        return (self.by_windows(pooled) if pooled.is_cuda else self.conv(pooled)).float().sigmoid()
+
+    def by_windows(self, pooled: Tensor) -> Tensor:
+        """The convolution without cuDNN, which is slow to load and need not repeat bit for bit."""
+        windows = F.pad(pooled, (1,) * 6).unfold(2, 3, 1).unfold(3, 3, 1).unfold(4, 3, 1)
+        weight, bias = self.conv.parameters()
+        return (windows * weight[:, :, None, None, None]).sum((1, 5, 6, 7))[:, None] + bias
 
 
 def head(inputs: int, outputs: int, dropout: float) -> nn.Sequential:

@@ -1,4 +1,7 @@
-"""A trainer's whole state as named arrays, which safetensors can hold."""
+"""A trainer's whole state as named arrays, which safetensors can hold.
+
+Copies to and from a GPU do not wait one by one: where trials share it, each wait lasts the others' turns.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,8 +26,12 @@ def save(trainer: Trainer) -> tuple[Arrays, dict[str, Any]]:
             "network": {name: t for name, t in network.items() if not name.startswith("discriminator.")}
         }
     arrays = {
-        f"{group}/{name}": t.cpu().numpy() for group, tensors in groups.items() for name, t in tensors.items()
+        f"{group}/{name}": tensor.to("cpu", non_blocking=True).numpy()
+        for group, tensors in groups.items()
+        for name, tensor in tensors.items()
     }
+    if trainer.learner.device.type == "cuda":
+        torch.cuda.synchronize()
     return arrays | {"val": np.stack(history.val)}, {"epochs": history.epochs, "done": history.done}
 
 
@@ -37,17 +44,19 @@ def resume(trainer: Trainer, arrays: Arrays, notes: Mapping[str, Any]) -> None:
 def inherit(trainer: Trainer, arrays: Arrays) -> None:
     """Start from the end of the parent stage."""
     load_weights(trainer.network, arrays)
-    trainer.learner.optimiser.load_state_dict(group(arrays, "adam"))
+    trainer.learner.optimiser.load_state_dict(group(arrays, "adam", trainer.learner.device))
 
 
 def load_weights(network: Network, arrays: Arrays) -> None:
     """A discriminator that `arrays` lacks keeps its initial weights."""
     own = {name: tensor for name, tensor in network.state_dict().items() if name.startswith("discriminator.")}
-    network.load_state_dict(own | group(arrays, "network"))
+    network.load_state_dict(own | group(arrays, "network", next(network.parameters()).device))
 
 
-def group(arrays: Arrays, name: str) -> dict[str, Tensor]:
+def group(arrays: Arrays, name: str, device: torch.device | str = "cpu") -> dict[str, Tensor]:
     prefix = f"{name}/"
     return {
-        key.removeprefix(prefix): torch.from_numpy(a) for key, a in arrays.items() if key.startswith(prefix)
+        key.removeprefix(prefix): torch.from_numpy(a).to(device, non_blocking=True)
+        for key, a in arrays.items()
+        if key.startswith(prefix)
     }

@@ -1,10 +1,12 @@
 """What a network costs: operations, weights, and memory on a GPU."""
 
+import math
 from dataclasses import replace
 
 import torch
 
 from ad2a.models.architecture import Architecture
+from ad2a.models.fast import gpu_obstacle
 from ad2a.models.networks import SOURCE, TARGET, Network
 from ad2a.training.device import best_precision
 from ad2a.training.loop import Learner
@@ -37,7 +39,25 @@ def exercise(recipe: Recipe, adapts: bool, device: torch.device) -> None:
     outputs(learner.network, [torch.randn(batch_size(shape, device), 1, *shape, device=device)], TARGET)
 
 
-def trials_per_gpu(recipe: Recipe, adapts: bool, device: torch.device) -> int:
+def ceiling(recipe: Recipe, adapts: bool, device: torch.device) -> float:
+    """Bytes that a trial of the paper's network stays well below on a GPU. cuDNN's needs have no formula."""
+    plan = recipe.architecture
+    if plan.model != "ADN" or (device.type == "cuda" and gpu_obstacle()):
+        return math.inf
+    voxels = math.prod(plan.shape)
+    scans = max(recipe.batch_size * (1 + adapts), batch_size(plan.shape, device))
+    widths = [max(8, 1 << (width - 1).bit_length()) for width in plan.channels]  # as the kernels pad them
+    values = scans * sum(4 * width * voxels / 8**stage for stage, width in enumerate(widths))
+    weights = sum(54 * width**2 for width in widths)
+    weights += 256 * plan.channels[-1] * voxels / 8 ** len(plan.channels)
+    # Four float32 tensors a stage, for the recorded step and again for scoring. Weights have their tables.
+    return 2 * 4 * values + 200 * weights
+
+
+def trials_per_gpu(recipe: Recipe, adapts: bool, device: torch.device, most: int) -> int:
+    total = torch.cuda.get_device_properties(device).total_memory
+    if most * (MARGIN * ceiling(recipe, adapts, device) + CONTEXT) < total:
+        return most  # measuring would hold up the first trial by seconds
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(device)
     try:
@@ -45,4 +65,4 @@ def trials_per_gpu(recipe: Recipe, adapts: bool, device: torch.device) -> int:
     except torch.OutOfMemoryError:
         return 1  # its trials fail with that reason, and the other variants go on
     need = MARGIN * torch.cuda.max_memory_reserved(device) + CONTEXT
-    return max(1, int(torch.cuda.get_device_properties(device).total_memory // need))
+    return max(1, min(most, int(total // need)))

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from ad2a.evaluation.evidence import Outputs, supervised
 from ad2a.identity import seed_for, stream
+from ad2a.models.fast import plain_gpu
 from ad2a.models.networks import SOURCE, TARGET, Network
 from ad2a.training import objective
 from ad2a.training.batches import Volumes, shuffled
 from ad2a.training.device import autocast
 from ad2a.training.optimiser import Adam
+from ad2a.training.replay import Replay
 from ad2a.training.scoring import score
 from ad2a.training.stage import Diverged, History, Recipe, Stage
 
@@ -31,16 +33,22 @@ class Learner:
     class_weights: Tensor | None = None
     network: Network = field(init=False)
     optimiser: Adam = field(init=False)
+    replay: Replay | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.network = Network(self.recipe.architecture, self.recipe.seed, self.adapts).to(self.device)
+        self.network = Network(self.recipe.architecture, self.recipe.seed, self.adapts)
+        self.network.to(self.device, non_blocking=True)
         self.optimiser = Adam(self.network, self.recipe.learning_rate, self.recipe.weight_decay)
+        self.replay = Replay() if self.device.type == "cuda" and not plain_gpu() else None
 
     def step(self, x: Tensor, labels: Tensor) -> objective.Terms:
         """One update. When adapting, `x` is the labelled scans and then as many target scans.
 
         Nothing here reads a value on the host, so a GPU's queue stays full.
         """
+        return self.replay(self._update, x, labels) if self.replay else self._update(x, labels)
+
+    def _update(self, x: Tensor, labels: Tensor) -> objective.Terms:
         with autocast(self.device, self.recipe.precision):
             if self.adapts:
                 loss, terms = objective.adversarial(
@@ -107,13 +115,14 @@ class Trainer:
         if stage.target:
             drawn = shuffled(len(stage.target.rows), steps, size, stream(seed, "target order", self.epoch))
             rows = np.concatenate([rows, stage.target.rows[drawn]], axis=1)
-        labels = torch.from_numpy(stage.train.labels[order]).long().to(self.volumes.device)
+        labels = torch.from_numpy(stage.train.labels[order]).long().to(self.volumes.device, non_blocking=True)
         torch.manual_seed(seed_for(seed, "dropout", self.epoch))
         self.network.train()
         terms = [
             self.learner.step(x, y) for x, y in zip(self.volumes.batches(list(rows)), labels, strict=True)
         ]
-        return {name: torch.stack([step[name] for step in terms]).mean().item() for name in terms[0]}
+        means = [torch.stack([step[name] for step in terms]).mean() for name in terms[0]]
+        return dict(zip(terms[0], torch.stack(means).tolist(), strict=True))
 
     def _stop_early(self) -> None:
         losses = [epoch["source_loss"] for epoch in self.history.epochs]

@@ -12,8 +12,8 @@ from ad2a.models.networks import Network
 from ad2a.training.batches import Volumes
 from ad2a.training.device import full_precision
 
-# Voxels in a scoring batch: few enough for a CPU's cache, or enough to fill a GPU.
-BATCH_VOXELS = {"cpu": 1 << 18, "cuda": 1 << 23}
+# Voxels in a scoring batch: enough to spread a CPU's cost for each call, or to fill a GPU.
+BATCH_VOXELS = {"cpu": 1 << 21, "cuda": 1 << 23}
 
 
 def batch_size(shape: tuple[int, ...], device: torch.device) -> int:

@@ -1,7 +1,10 @@
-"""Two fast ways to compute the encoder's layers: `cpu` for float32 on a CPU, `portable` for all else."""
+"""Fast ways to compute the encoder: kernels for a `cpu` and for a `gpu`, and `portable` for all else."""
 
+import os
+from functools import cache
 from typing import NamedTuple
 
+import torch
 from torch import nn
 
 from ad2a.models.norm import SidedNorm
@@ -13,3 +16,25 @@ class Layer(NamedTuple):
     convolution: nn.Conv3d
     norm: SidedNorm
     pooled: bool
+
+
+def plain_gpu() -> bool:
+    """Whether the user wants plain PyTorch operations on a GPU, with no Triton kernels or CUDA graphs."""
+    return os.environ.get("AD2A_PLAIN_GPU", "0") not in ("", "0")
+
+
+@cache
+def gpu_obstacle() -> str:
+    """Why this process's GPU cannot run the `gpu` kernels, or nothing if it can."""
+    if plain_gpu():
+        return "AD2A_PLAIN_GPU is set"
+    if torch.version.hip or torch.cuda.get_device_capability() < (8, 0):
+        return "the kernels need an NVIDIA GPU from Ampere on"
+    os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # its default, of which Triton 3.9 would warn
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()  # builds a C module, the first time
+    except Exception as error:
+        return f"Triton needs a C compiler, Python's headers and a writable cache: {type(error).__name__}"
+    return ""
