@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from benchmarks import plain
 from search import cluster
+from search.probe import MOST_PER_GPU
 
 # Attention, and whether it adapts.
 VARIANTS = {"ADN": (False, False), "ADN-T": (True, False), "AD2A-S": (False, True), "AD2A": (True, True)}
@@ -32,7 +33,9 @@ def load(path: str) -> torch.Tensor:
     )[None]
 
 
-cached = cache(load)
+@cache
+def cached(path: str) -> torch.Tensor:
+    return load(path).cuda() if torch.cuda.is_available() else load(path)
 
 
 class Scans(Dataset):
@@ -54,7 +57,7 @@ class Scans(Dataset):
 def evaluate(learner: plain.Learner, loader: DataLoader, target: bool) -> tuple[float, float]:
     network, scans = learner.network.eval(), loader.dataset
     assert isinstance(scans, Scans)
-    batches = (x.to(learner.device, memory_format=learner.layout) for x, _ in loader)
+    batches = (learner.upload(x) for x, _ in loader)
     positive = torch.cat([network.classifier(network(x, target)[0]).softmax(1)[:, 1] for x in batches]).cpu()
     network.train()
     return roc_auc_score(scans.labels, positive), log_loss(scans.labels, positive)
@@ -72,7 +75,7 @@ def trial(config: dict[str, Any], plan: dict[str, Any], splits: pd.DataFrame) ->
     # Beside a GPU, idle cores decode. On a CPU every core already trains.
     workers = 4 if device.type == "cuda" and not setup.tuned else 0
     options: dict[str, Any] = {"batch_size": 2, "num_workers": workers, "persistent_workers": bool(workers)}
-    options["pin_memory"] = device.type == "cuda"
+    options["pin_memory"] = bool(workers)
     train = DataLoader(sets[0], shuffle=True, **options)
     val, test = DataLoader(sets[1], **options), DataLoader(sets[2], **options)
     unlabelled = DataLoader(sets[2], sampler=RandomSampler(sets[2], num_samples=len(sets[0])), **options)
@@ -87,7 +90,11 @@ def trial(config: dict[str, Any], plan: dict[str, Any], splits: pd.DataFrame) ->
         targets = iter(unlabelled) if adapts and adapted > 0 else None
         for x, labels in train:
             learner.step(
-                x, labels.to(device), next(targets)[0] if targets else None, config["alpha"], config["beta"]
+                x,
+                labels.to(device, non_blocking=True),
+                next(targets)[0] if targets else None,
+                config["alpha"],
+                config["beta"],
             )
         auc, loss = evaluate(learner, val, target=False)
         if adapted > 0:
@@ -120,13 +127,14 @@ def main(plan_file: Path, out: Path) -> None:
                     "adapted", max_t=plan["epochs"], grace_period=1, reduction_factor=3
                 ),
                 "num_samples": plan["trials"],
-                "max_concurrent_trials": int(gpus or cpus),
+                "max_concurrent_trials": int(min(cpus, gpus * MOST_PER_GPU) or cpus),
             }
         else:
             space = {"variant": tune.grid_search(list(VARIANTS)), "transfer": tune.grid_search(transfers)}
             space |= {"alpha": 0.5, "beta": 0.1}
         trainable = tune.with_resources(
-            tune.with_parameters(trial, plan=plan, splits=splits), {"cpu": 1, "gpu": min(gpus, 1)}
+            tune.with_parameters(trial, plan=plan, splits=splits),
+            {"cpu": 1, "gpu": min(gpus, 1) / MOST_PER_GPU},
         )
         run = tune.RunConfig(storage_path=str(scratch), verbose=0)
         results = tune.Tuner(

@@ -3,26 +3,32 @@
 python -m benchmarks.gpu
 """
 
-import multiprocessing
+import tempfile
 import time
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 import typer
 
 from ad2a.models.architecture import Architecture
+from ad2a.models.fast import gpu_obstacle
 from ad2a.models.networks import NETWORKS, TARGET, Network
 from ad2a.training import objective
+from ad2a.training.batches import Volumes
 from ad2a.training.device import autocast, best_precision, full_precision, prepare
-from ad2a.training.footprint import trials_per_gpu
-from ad2a.training.loop import Learner
-from ad2a.training.scoring import outputs
+from ad2a.training.footprint import ceiling, trials_per_gpu
+from ad2a.training.scoring import outputs, score
 from ad2a.training.stage import Recipe
 from benchmarks import step
+from search.probe import MOST_PER_GPU
 
 Row = tuple[str, str, bool | None]  # what, its value, and whether it passes
 SMALL = (37, 44, 40)
+STORED = 64  # scans: more than a processor's cache holds
 
 
 def agreement(device: torch.device) -> Iterator[Row]:
@@ -55,76 +61,107 @@ def agreement(device: torch.device) -> Iterator[Row]:
             )
 
 
-def no_sync(device: torch.device) -> Row:
-    plan = Architecture("ADN", SMALL, channels=(8, 16, 32, 64), attention=True)
-    learner = Learner(Recipe(plan, precision=best_precision(device)), device, True, step.ALPHA, step.BETA)
-    x, labels = torch.randn(4, 1, *SMALL, device=device), torch.tensor([0, 1], device=device)
-    learner.step(x, labels)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        learner.step(x, labels)
-        return "host syncs in a step", "none", True
-    except RuntimeError as error:
-        return "host syncs in a step", str(error), False
-    finally:
+def repeats(device: torch.device) -> Iterator[Row]:
+    """Six steps with dropout, as the product takes them and as plain calls, with no waiting for the GPU."""
+    x, labels, ends = torch.randn(6, 4, 1, *SMALL, device=device), torch.tensor([0, 1], device=device), []
+    for recorded in (True, False):
+        learner, waits = step.learner(SMALL, device, 1), ""
+        learner.replay = learner.replay if recorded else None
+        torch.manual_seed(0)
+        for index, batch in enumerate(x):
+            torch.cuda.set_sync_debug_mode("warn" if index > 1 else "default")
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                learner.step(batch, labels)
+            waits += "".join(str(each.message) for each in caught or [])
         torch.cuda.set_sync_debug_mode("default")
+        yield f"host syncs in a {'recorded' if recorded else 'plain'} step", waits or "none", not waits
+        ends.append(torch.cat([tensor.flatten() for tensor in learner.network.state_dict().values()]))
+    gap = (ends[0] - ends[1]).abs().max().item()
+    yield "recorded against plain steps", f"weights ±{gap:.0e}", None if gpu_obstacle() else gap == 0
 
 
-def _steps_per_second(shape: step.Shape, device: torch.device, seconds: float, barrier: Any) -> float:
-    one = step.stepper("ad2a", shape, device, 1)
-    one()
-    barrier.wait(120)
-    started, count = time.perf_counter(), 0
-    while time.perf_counter() < started + seconds:
-        count += bool(one())
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    return count / (time.perf_counter() - started)
+def _trial(store: Path, device: torch.device, seconds: float, barrier: Any) -> tuple[float, float, float]:
+    """Steps and scored scans a second, on batches from the store, and the most bytes reserved for them."""
+    volumes, rng = Volumes(store, device), np.random.default_rng(0)
+    learner, labels = step.learner(volumes.array.shape[1:], device, 1), torch.tensor([0, 1], device=device)
+
+    def train(count: int) -> None:
+        learner.network.train()
+        batches = volumes.batches(list(rng.integers(STORED, size=(count, 4))))
+        [learner.step(x, labels) for x in batches][-1]["loss_cls"].item()
+
+    def scoring(count: int) -> None:
+        score(learner.network, volumes, rng.integers(STORED, size=count), TARGET)
+
+    rates, chunk = [], 100 if device.type == "cuda" else 2
+    for work in (train, scoring):
+        work(chunk // 2)
+        barrier.wait(120)
+        started, count = time.perf_counter(), 0
+        while time.perf_counter() < started + seconds:
+            work(chunk)
+            count += chunk
+        rates.append(count / (time.perf_counter() - started))
+    return rates[0], rates[1], torch.cuda.max_memory_reserved()
 
 
-def sharing(shape: step.Shape, device: torch.device, counts: list[int], seconds: float) -> Iterator[Row]:
-    context = multiprocessing.get_context("spawn")
-    for count in counts:
-        with context.Manager() as manager, context.Pool(count) as pool:
-            rates = pool.starmap(
-                _steps_per_second, [(shape, device, seconds, manager.Barrier(count))] * count, 1
-            )
-        yield f"{count} side by side", f"{sum(rates):.1f} steps a second in all", None
+def trials(shape: step.Shape, device: torch.device, seconds: float) -> Iterator[Row]:
+    context, recipe = (
+        step.processes(device),
+        Recipe(Architecture("ADN", shape, attention=True), precision="auto"),
+    )
+    fits, most = (
+        trials_per_gpu(recipe, True, device, MOST_PER_GPU) if device.type == "cuda" else 2,
+        ceiling(recipe, True, device),
+    )
+    torch.cuda.empty_cache()
+    with tempfile.TemporaryDirectory() as folder, context.Manager() as manager:
+        store, noise = (
+            Path(folder, "store.npy"),
+            np.random.default_rng(0).normal(size=shape).astype(np.float16),
+        )
+        np.save(store, np.stack([noise] * STORED))
+        for count in sorted({1, min(2, fits), fits}):
+            with context.Pool(count) as pool:
+                found = pool.starmap(_trial, [(store, device, seconds, manager.Barrier(count))] * count, 1)
+            steps, scans, reserved = np.sum(found, axis=0)
+            cost = f"{1000 / steps:.2f} ms a step with loading, {1000 / scans:.2f} ms to score a scan"
+            yield f"{count} side by side", cost, None
+    reserved /= count
+    yield (
+        "a trial's memory",
+        f"{reserved / 1e6:.0f} MB, of at most {most / 1e6:.0f} expected",
+        reserved < most,
+    )
 
 
 def rows(device: torch.device, shapes: list[step.Shape], against: list[str], seconds: float) -> Iterator[Row]:
-    yield from agreement(device)
     if device.type == "cuda":
-        yield no_sync(device)
+        yield "encoder", f"plain PyTorch: {gpu_obstacle()}" if gpu_obstacle() else "Triton kernels", None
+        yield from repeats(device)
+    yield from agreement(device)
     for shape in shapes:
-        size, fits = "×".join(map(str, shape)), 2
+        size = "×".join(map(str, shape))
         results = step.compare([*against, "ad2a"], shape, device, torch.get_num_threads(), rounds=3)
         for name, (taken, megabytes) in results.items():
             ratio = taken / results["ad2a"].seconds
             yield (
                 f"{size}: a step of {name}",
-                f"{1000 * taken:.1f} ms ({ratio:.1f}× ad2a's), {megabytes:.0f} MB",
+                f"{1000 * taken:.2f} ms ({ratio:.1f}× ad2a's), {megabytes:.0f} MB",
                 None,
             )
-        if device.type == "cuda":
-            fits = trials_per_gpu(
-                Recipe(Architecture("ADN", shape, attention=True), precision="auto"), True, device
-            )
-            torch.cuda.empty_cache()
-            yield f"{size}: trials that fit in memory", str(fits), None
-        for what, value, _ in sharing(
-            shape, device, [count for count in (1, 2, 4) if count <= fits], seconds
-        ):
-            yield f"{size}: {what}", value, None
+        for what, value, passes in trials(shape, device, seconds):
+            yield f"{size}: {what}", value, passes
 
 
 def main(
     size: Annotated[list[str] | None, typer.Option(help="As in 121x145x121.")] = None,
     against: Annotated[list[str] | None, typer.Option(help="Set-ups of benchmarks.plain.")] = None,
-    seconds: float = 3,
+    seconds: float = 1,
     cpu: Annotated[bool, typer.Option("--cpu", help="Go on without a GPU, to try this command.")] = False,
 ) -> None:
-    device = prepare(torch.get_num_threads())
+    warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+    started, device = time.perf_counter(), prepare(torch.get_num_threads())
     if device.type != "cuda" and not cpu:
         raise typer.BadParameter("torch sees no GPU. --cpu tries the command without one.")
     print(
@@ -135,6 +172,7 @@ def main(
     for what, value, passes in rows(device, shapes, against or ["stock", "expert-eager", "expert"], seconds):
         failed |= passes is not None and not passes
         print(f"| {what} | {value} | {'' if passes is None else 'pass' if passes else 'FAIL'} |", flush=True)
+    print(f"\nAll this took {time.perf_counter() - started:.0f} s.")
     raise typer.Exit(failed)
 
 

@@ -55,11 +55,13 @@ def first_epoch(study: Path, out: Path) -> tuple[float, float]:
     return first, time.perf_counter() - started
 
 
-def main(folder: Path, resolution: float = 1.5) -> None:
+def main(folder: Path, resolution: float = 1.5, repeats: int = 3) -> None:
     folder = folder.resolve()
     print(f"--help: {statistics.median(timed(CLI, '--help') for _ in range(5)):.2f} s")
     small = _study(folder / "small", 8, [8, 16, 32])
-    first, whole = np.median([first_epoch(small, folder / f"small/run{n}") for n in range(4)][1:], axis=0)
+    first, whole = np.median(
+        [first_epoch(small, folder / f"small/run{n}") for n in range(1 + repeats)][1:], axis=0
+    )
     print(f"search on a warm store: first epoch done after {first:.1f} s, report after {whole:.1f} s")
 
     large = _study(folder / "large", resolution, [8, 16, 32, 64, 128])

@@ -123,17 +123,18 @@ class Learner:
         self.forward = torch.compile(self.network) if setup.compiled else self.network
         self.optimiser = torch.optim.Adam(self.network.parameters(), rate, fused=setup.tuned or None)
 
+    def upload(self, x: Tensor) -> Tensor:
+        return x.to(self.device, non_blocking=True, memory_format=self.layout)
+
     def step(
         self, source: Tensor, labels: Tensor, target: Tensor | None = None, alpha: float = 0, beta: float = 0
     ) -> Tensor:
         """One update, on the classification loss alone if there is no `target`. Returns the loss."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            features, attention = self.forward(source.to(self.device, memory_format=self.layout))
+            features, attention = self.forward(self.upload(source))
             loss = F.cross_entropy(self.network.classifier(features), labels)
             if target is not None:
-                others, their_attention = self.forward(
-                    target.to(self.device, memory_format=self.layout), True
-                )
+                others, their_attention = self.forward(self.upload(target), True)
                 logits = self.network.discriminator(Reversal.apply(torch.cat([features, others]), beta))
                 is_source = torch.cat([torch.ones_like(labels), labels.new_zeros(len(target))])
                 loss = loss + F.cross_entropy(logits, is_source)

@@ -14,11 +14,14 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from benchmarks import plain
+
+if TYPE_CHECKING:
+    from ad2a.training.loop import Learner
 
 ALPHA, BETA, WIDTHS = 0.5, 0.1, (8, 16, 32, 64, 128)
 Shape = tuple[int, ...]
@@ -29,16 +32,12 @@ class Result(NamedTuple):
     megabytes: float
 
 
-def stepper(contender: str, shape: Shape, device: torch.device, threads: int) -> Callable[[], object]:
-    """One step of the contender, with as many of the paper's five stages as leave a map of 2³ or more."""
-    channels = WIDTHS[: min(shape).bit_length() - 2]
-    torch.manual_seed(0)
-    x, labels = torch.randn(4, 1, *shape, device=device), torch.tensor([0, 1], device=device)
-    if contender != "ad2a":
-        torch.set_num_threads(threads)
-        baseline = plain.Learner(plain.Network(shape, channels), plain.SETUPS[contender], device)
-        return lambda: baseline.step(x[:2], labels, x[2:], ALPHA, BETA)
+def _channels(shape: Shape) -> tuple[int, ...]:
+    """As many of the paper's five stages as leave a map of 2³ or more."""
+    return WIDTHS[: min(shape).bit_length() - 2]
 
+
+def learner(shape: Shape, device: torch.device, threads: int) -> "Learner":
     # Imported here, so that the baselines' memory holds none of it.
     from ad2a.models.architecture import Architecture
     from ad2a.training.device import best_precision, prepare
@@ -46,10 +45,19 @@ def stepper(contender: str, shape: Shape, device: torch.device, threads: int) ->
     from ad2a.training.stage import Recipe
 
     prepare(threads)
-    architecture = Architecture("ADN", shape, channels=channels, attention=True)
-    recipe = Recipe(architecture, precision=best_precision(device))
-    learner = Learner(recipe, device, adapts=True, alpha=ALPHA, beta=BETA)
-    return lambda: learner.step(x, labels)
+    architecture = Architecture("ADN", shape, channels=_channels(shape), attention=True)
+    return Learner(Recipe(architecture, precision=best_precision(device)), device, True, ALPHA, BETA)
+
+
+def stepper(contender: str, shape: Shape, device: torch.device, threads: int) -> Callable[[], object]:
+    torch.manual_seed(0)
+    x, labels = torch.randn(4, 1, *shape, device=device), torch.tensor([0, 1], device=device)
+    if contender != "ad2a":
+        torch.set_num_threads(threads)
+        baseline = plain.Learner(plain.Network(shape, _channels(shape)), plain.SETUPS[contender], device)
+        return lambda: baseline.step(x[:2], labels, x[2:], ALPHA, BETA)
+    ours = learner(shape, device, threads)
+    return lambda: ours.step(x, labels)
 
 
 def measure(contender: str, shape: Shape, device: torch.device, threads: int, rounds: int) -> Result:
@@ -67,6 +75,7 @@ def measure(contender: str, shape: Shape, device: torch.device, threads: int, ro
     timed(1)  # compiles, or searches for the fastest convolutions
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
+        timed(3)  # ad2a records its step here, so that memory is counted
     seconds = [timed(1)]
     if seconds[0] < 0.25:
         seconds = [timed(round(0.5 / seconds[0])) for _ in range(rounds)]
@@ -78,10 +87,16 @@ def measure(contender: str, shape: Shape, device: torch.device, threads: int, ro
     return Result(statistics.median(seconds), peak / 1e6)
 
 
+def processes(device: torch.device) -> Any:
+    """Where resident size is not measured, new processes are forked from one that has imported torch."""
+    multiprocessing.set_forkserver_preload(["torch"])
+    return multiprocessing.get_context("forkserver" if device.type == "cuda" else "spawn")
+
+
 def compare(
     contenders: list[str], shape: Shape, device: torch.device, threads: int, rounds: int
 ) -> dict[str, Result]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(1, processes(device), max_tasks_per_child=1) as pool:
         return {
             name: pool.submit(measure, name, shape, device, threads, rounds).result() for name in contenders
         }

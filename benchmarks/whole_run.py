@@ -30,14 +30,16 @@ def timed(*command: object) -> float:
 
 def main(
     command: Literal["search", "ablate"],
-    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    folder: Annotated[Path, typer.Argument(help="A new folder, or one with only an earlier `cohort`.")],
     subjects: int = 20,
     resolution: float = 4,
     epochs: int = 10,
     against: Annotated[list[str] | None, typer.Option(help="Set-ups of benchmarks.plain.")] = None,
+    uncropped: Annotated[bool, typer.Option(help="Also time ad2a on whole volumes.")] = True,
 ) -> None:
     folder, searching = folder.resolve(), command == "search"
-    folder.mkdir(parents=True)
+    if any(path.name != "cohort" for path in folder.glob("*")):
+        raise typer.BadParameter(f"{folder} holds an earlier run, whose store and stages would be reused.")
     manifest = synthesise(
         folder / "cohort",
         subjects=subjects,
@@ -71,7 +73,7 @@ def main(
         + "|"
     )
     ours = 0.0
-    for name, extra in (("ad2a", []), ("ad2a, uncropped", ["--set", "model.crop=false"])):
+    for name, extra in [("ad2a", []), ("ad2a, uncropped", ["--set", "model.crop=false"])][: 1 + uncropped]:
         seconds = timed(
             CLI, command, folder / "study.toml", "--out", folder / name, *extra
         )  # builds its store too
