@@ -96,13 +96,15 @@ def _anchor(keys: Keys, folder: Path, origin: str) -> None:
             return value
         if not value.strip():
             raise InputError(f"{origin}: {dotted} is empty. Give a path, or leave the key out.")
-        # "data\new\table.csv" is valid TOML, and holds a line end and a tab.
-        if re.search(r"[\x00-\x1f]", value) and not (folder / value).exists():
-            raise InputError(
-                f"{origin}: a backslash in {dotted} = {value!r} was read as an escape. Use forward slashes."
-            )
-        # Path.expanduser raises on a name such as ~old.csv.
-        return str((folder / os.path.expanduser(value.replace("\\", "/"))).resolve())  # noqa: PTH111
+        if not os.path.exists(folder / value):  # noqa: PTH110 (Path's own raises on a name too long)
+            # "data\new\table.csv" is valid TOML, and holds a line end and a tab.
+            if re.search(r"[\x00-\x1f]", value):
+                raise InputError(
+                    f"{origin}: a backslash in {dotted} = {value!r} was read as an escape. Use forward slashes."
+                )
+            # Path.expanduser raises on a name such as ~old.csv.
+            value = os.path.expanduser(value.replace("\\", "/"))  # noqa: PTH111
+        return (folder / value).resolve()  # no longer text, so that a second pass leaves it alone
 
     for dotted in PATHS:
         table, _, key = dotted.rpartition(".")

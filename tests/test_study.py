@@ -139,3 +139,11 @@ def test_all_mistakes_are_listed_at_once(load):
         "transfers:",
         "folds:",
     ]
+
+
+@pytest.mark.parametrize("name", ["back\\slash", "line\nend"])
+def test_the_folder_of_a_study_may_have_any_name(tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "study.toml").write_text(LEAST + 'store = "not/yet"')
+    study = load_study(tmp_path / name / "study.toml")
+    assert (study.manifest, study.store) == ((tmp_path / name / "m.csv",), tmp_path / name / "not/yet")
