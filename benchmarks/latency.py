@@ -18,6 +18,7 @@ from ad2a.data.synth import synthesise
 from ad2a.inference.model import load_model
 from ad2a.inference.predict import predict
 from ad2a.runs.results import Results
+from ad2a.study import Study
 from ad2a.study_file import load_study
 from ad2a.training.batches import Volumes
 from ad2a.training.device import prepare
@@ -55,6 +56,18 @@ def first_epoch(study: Path, out: Path) -> tuple[float, float]:
     return first, time.perf_counter() - started
 
 
+def _loading(study: Study, folder: Path) -> str:
+    results, store = Results(folder / "run"), load_cohort(study, folder).store
+    assert store
+    volumes, batches = Volumes(store.path, prepare(1)), list(np.arange(20).reshape(5, 4))
+    started = time.perf_counter()
+    count = sum(len(batch) for batch in volumes.batches(batches * 4))
+    loading = (time.perf_counter() - started) / count * (8 + 8 + 2)  # the scans of one adaptation epoch
+    epoch = results.history(results.trials["trial"][0])[-1]["seconds"]
+    size = "×".join(map(str, store.frame.shape))
+    return f"loading, at {size}: {loading / epoch:.1%} of an epoch of {epoch:.1f} s"
+
+
 def main(folder: Path, resolution: float = 1.5, repeats: int = 3) -> None:
     folder = folder.resolve()
     print(f"--help: {statistics.median(timed(CLI, '--help') for _ in range(5)):.2f} s")
@@ -66,17 +79,11 @@ def main(folder: Path, resolution: float = 1.5, repeats: int = 3) -> None:
 
     large = _study(folder / "large", resolution, [8, 16, 32, 64, 128])
     timed(CLI, "search", large, "--out", folder / "large/run")
-    results, study = Results(folder / "large/run"), load_study(large)
-    store = load_cohort(study, folder / "large").store
-    assert store
-    volumes, batches = Volumes(store.path, prepare(1)), list(np.arange(20).reshape(5, 4))
-    started = time.perf_counter()
-    count = sum(len(batch) for batch in volumes.batches(batches * 4))
-    loading = (time.perf_counter() - started) / count * (8 + 8 + 2)  # the scans of one adaptation epoch
-    epoch = results.history(results.trials["trial"][0])[-1]["seconds"]
-    print(
-        f"loading, at {'×'.join(map(str, store.frame.shape))}: {loading / epoch:.1%} of an epoch of {epoch:.1f} s"
-    )
+    study = load_study(large)
+    if (
+        prepare(1).type == "cpu"
+    ):  # a GPU computes during the loading, and benchmarks.gpu times the two together
+        print(_loading(study, folder / "large"))
 
     model = load_model(folder / "large/run")
     predict(model, study.manifest[0])
