@@ -19,7 +19,7 @@ from ad2a.runs.reuse import ReusedRun
 from ad2a.study import Study
 from ad2a.study_parameters import parameters_of, shown
 from ad2a.study_values import Parameters, Range
-from search.lanes import Lane
+from search.choosing.lanes import Lane
 from search.start import Experiment
 
 Selected = dict[tuple[Setting, str], Parameters]  # only the parameters that were searched

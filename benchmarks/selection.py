@@ -24,9 +24,9 @@ from ad2a.runs.results import Results
 from ad2a.study import Study
 from ad2a.tasks import CLASSIFICATION
 from benchmarks.shifts import SHIFTS
+from search.choosing.studies import SampledLane
 from search.driver import run
 from search.in_process import InProcess
-from search.studies import SampledLane
 
 app = typer.Typer(add_completion=False)
 STUDY = {

@@ -26,8 +26,8 @@ from ad2a.study import Study
 from ad2a.training.stage import Stage
 from ad2a.trials.job import Job, Outcome
 from search import dispatch, driver
+from search.choosing.queue import Queue
 from search.in_process import InProcess
-from search.queue import Queue
 
 app = typer.Typer(add_completion=False)
 # People in the paper's Table 1. ADNI-3's MCI has no outcome, and counts as sMCI here.

@@ -24,8 +24,8 @@ from ad2a.errors import InputError
 from ad2a.training.stage import Method
 from ad2a.trials.job import AnyJob, WarmUp, WorkerContext
 from search import cluster
+from search.choosing.queue import Queue
 from search.forks import ForkServer
-from search.queue import Queue
 from search.slots import Allocation, Node
 
 TURN = 0.1  # seconds between calls of `tick`, while the dispatcher says nothing

@@ -27,15 +27,15 @@ from ad2a.study import Study
 from ad2a.trials.job import WarmUp, WorkerContext
 from ad2a.trials.plan import Planner
 from search import cluster, dispatch
+from search.choosing.lanes import Lane
+from search.choosing.queue import Queue
+from search.choosing.studies import budgets, search_lanes
+from search.choosing.workload import estimate
 from search.forks import ForkServer
 from search.in_process import InProcess
-from search.lanes import Lane
 from search.progress import Monitor
-from search.queue import Queue
 from search.slots import Allocation
 from search.start import Experiment, Inputs, begin_run, check_inputs
-from search.studies import budgets, search_lanes
-from search.workload import estimate
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray
 RESUME = "The same command resumes the run."

@@ -14,8 +14,8 @@ from rich.text import Text
 from ad2a.models.architecture import Architecture
 from ad2a.runs.folder import RunFolder
 from ad2a.training.stage import Stage
+from search.choosing.workload import Workload, estimate, passes
 from search.start import Experiment, Inputs, check_inputs, check_run
-from search.workload import Workload, estimate, passes
 
 # An assumption and not a measurement. Narrow 3D convolutions reach a small part of a GPU's peak.
 GPU_FLOPS = 10e12

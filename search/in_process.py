@@ -6,7 +6,7 @@ from pathlib import Path
 from ad2a.training.stage import Method
 from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
 from ad2a.trials.worker import perform
-from search.queue import Queue
+from search.choosing.queue import Queue
 from search.slots import Allocation, Node
 
 

@@ -15,8 +15,8 @@ from ad2a.runs.status import headline, panel
 from ad2a.study_parameters import shown
 from ad2a.training.stage import Stage
 from ad2a.trials.plan import Configuration
-from search.queue import Queue
-from search.workload import Workload, passes
+from search.choosing.queue import Queue
+from search.choosing.workload import Workload, passes
 
 REFRESH, HEARTBEAT, LINE = 1, 5, 30  # seconds between displays, writes of progress.json, and plain lines
 

@@ -18,8 +18,8 @@ from ad2a.study import Study
 from ad2a.study_parameters import shown
 from ad2a.trials.changes import Changes, changes
 from ad2a.trials.plan import Planner
-from search.lanes import Lane
-from search.studies import forget
+from search.choosing.lanes import Lane
+from search.choosing.studies import forget
 
 
 @dataclass(frozen=True)

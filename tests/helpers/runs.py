@@ -12,8 +12,8 @@ from ad2a.study import Study
 from ad2a.trials.job import WorkerContext
 from ad2a.trials.worker import perform
 from search import driver
+from search.choosing.queue import Queue
 from search.in_process import InProcess
-from search.queue import Queue
 from search.start import begin_run, check_inputs
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -29,7 +29,7 @@ from tests.helpers.fake_runs import fake_run
 from tests.helpers.jobs import recording
 from tests.inference.test_ensembles import rewrite
 from tests.report.test_page_browser import Reader, browser  # noqa: F401
-from tests.search.test_search import permuted
+from tests.search.choosing.test_search import permuted
 from tests.test_cli import invoke
 
 

@@ -29,7 +29,7 @@ from search.driver import search
 from tests.helpers import runs
 from tests.helpers.jobs import recording
 from tests.inference.test_ensembles import rewrite
-from tests.search.test_search import permuted
+from tests.search.choosing.test_search import permuted
 
 
 def study(tiny, select, beta=(0, 0.1, 1), **changes):

@@ -17,8 +17,8 @@ from ad2a.runs.results import Results
 from ad2a.runs.status import status
 from ad2a.trials import worker
 from ad2a.trials.job import Outcome
+from search.choosing.journal import open_journal
 from search.driver import search
-from search.journal import open_journal
 from tests.helpers import runs
 from tests.helpers.jobs import recording
 

@@ -16,10 +16,10 @@ from ad2a.models.resnets import ResNet18
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 from ad2a.trials.job import Outcome
+from search.choosing.workload import Workload, passes
 from search.driver import search
 from search.dry_run import dry_run
 from search.progress import Monitor
-from search.workload import Workload, passes
 from tests.helpers import runs
 from tests.helpers.jobs import drain, instant, recording, weight
 

@@ -7,7 +7,7 @@ from ad2a.study import Study
 from ad2a.study_file import load_study
 from ad2a.study_tables import PRUNERS
 from ad2a.study_values import Range
-from search import studies
+from search.choosing import studies
 
 LEAST = 'manifest = "m.csv"\ntasks = ["AD vs CN"]\ntransfers = ["A -> B"]\n'
 

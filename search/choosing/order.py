@@ -10,9 +10,9 @@ from ad2a.data.settings import Setting
 from ad2a.training.stage import Stage
 from ad2a.trials.job import END, Job
 from ad2a.trials.plan import Planner
-from search.lanes import Lane
-from search.seeds import ActiveTrial
-from search.workload import passes
+from search.choosing.lanes import Lane
+from search.choosing.seeds import ActiveTrial
+from search.choosing.workload import passes
 
 # Final training jobs kept in reserve per worker, so that no worker idles at the end of a run.
 RESERVE = 4

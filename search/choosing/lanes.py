@@ -7,11 +7,11 @@ from ad2a.models.variants import Variant
 from ad2a.runs.records import State
 from ad2a.study_values import Parameters
 from ad2a.trials.plan import Configuration
-from search.recorded import Recorded
+from search.choosing.recorded import Recorded
 
 
 class Lane:
-    """A fixed list of points, none of them pruned. search.studies.SampledLane is the other kind."""
+    """A fixed list of points, none of them pruned. search.choosing.studies.SampledLane is the other kind."""
 
     # Whether a proposal depends on earlier results, and so should wait until a slot can run it.
     adaptive = False

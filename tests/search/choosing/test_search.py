@@ -22,9 +22,9 @@ from ad2a.runs.results import Results
 from ad2a.study_tables import PRUNERS, SAMPLERS
 from ad2a.trials import worker
 from ad2a.trials.job import Outcome, WarmUp
+from search.choosing.journal import open_journal
+from search.choosing.studies import budgets
 from search.driver import search
-from search.journal import open_journal
-from search.studies import budgets
 from tests.helpers import runs
 from tests.helpers.jobs import drain, instant, recording, weight
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ad2a.trials.job import END
 from ad2a.trials.plan import Configuration, Trial
-from search.lanes import Lane
+from search.choosing.lanes import Lane
 
 
 @dataclass(eq=False)

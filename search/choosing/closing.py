@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from ad2a.trials.closing import averages, saliency_maps
 from ad2a.trials.job import Closing, Outcome
 from ad2a.trials.plan import Planner
-from search.faults import MOST_RETRIES
+from search.choosing.faults import MOST_RETRIES
 
 log = logging.getLogger("ray.ad2a")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ad2a.training.stage import Stage
 from ad2a.trials.plan import Planner
-from search.lanes import Lane
+from search.choosing.lanes import Lane
 
 
 def passes(stage: Stage) -> int:

@@ -23,10 +23,10 @@ from ad2a.runs.records import State
 from ad2a.study import Study
 from ad2a.study_values import Parameters
 from ad2a.trials.plan import Configuration
-from search import sampling
-from search.journal import open_journal
-from search.lanes import Lane
-from search.recorded import Recorded
+from search.choosing import sampling
+from search.choosing.journal import open_journal
+from search.choosing.lanes import Lane
+from search.choosing.recorded import Recorded
 
 FACTOR = 3
 # Each is built from the first rung and the number of adaptation epochs. Beside it stands the share of

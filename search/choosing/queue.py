@@ -20,12 +20,12 @@ from ad2a.runs.reuse import ReusedRun
 from ad2a.training.stage import Stage
 from ad2a.trials.job import END, AnyJob, Job, Outcome
 from ad2a.trials.plan import Configuration, Planner, Trial
-from search.closing import ClosingJobs
-from search.faults import Faults
-from search.lanes import Lane
-from search.order import ReadyJobs, opening_order
-from search.recorded import recorded
-from search.seeds import ActiveTrial, SeedGroup
+from search.choosing.closing import ClosingJobs
+from search.choosing.faults import Faults
+from search.choosing.lanes import Lane
+from search.choosing.order import ReadyJobs, opening_order
+from search.choosing.recorded import recorded
+from search.choosing.seeds import ActiveTrial, SeedGroup
 
 log = logging.getLogger("ray.ad2a")
 

@@ -1,0 +1,1 @@
+"""What to try next: the trial queue, and Optuna. Nothing here knows where a job runs."""
