@@ -124,7 +124,7 @@ def _run(
     address: str | None,
     *rest: Any,
 ) -> None:
-    from search import cluster
+    from search.running import cluster
 
     # Before the driver's own imports, since the workers' take longer.
     with cluster.fork_server(study, wanted=not (dry or address)) as forks:
@@ -413,7 +413,7 @@ Wrapped = Annotated[list[str], Argument(metavar="-- COMMAND…", help="A search 
 def _wrapped(words: list[str]) -> tuple[list[str], Path]:
     """A command without the program's name, and its run folder. A mistake shows now, not after the queue."""
     from ad2a.errors import InputError
-    from search.slurm import subcommand
+    from search.running.slurm import subcommand
 
     name, *arguments = words = subcommand(words)
     group: Any = typer.main.get_command(app)
@@ -441,7 +441,7 @@ def slurm(
     out: Annotated[Path | None, Option(metavar="FILE", help="The script. By default, it is printed.")] = None,
 ) -> None:
     """Write the SLURM batch script for a search or ablate command."""
-    from search.slurm import BatchScript
+    from search.running.slurm import BatchScript
 
     batch = BatchScript(
         nodes, gpus_per_node, cpus_per_node, mem, time, partition, account, job_name, setup or (), requeues
@@ -456,7 +456,7 @@ def slurm(
 @app.command(hidden=True)
 def slurm_job(command: Wrapped, gpus: int = 0, grace: int = 300, requeues: int = 0) -> None:
     """What the batch script runs, on the job's first node."""
-    from search.slurm_job import SlurmJob
+    from search.running.slurm_job import SlurmJob
 
     raise typer.Exit(SlurmJob(PROGRAM, *_wrapped(command), gpus, grace, requeues).run())
 
@@ -476,7 +476,7 @@ def node(
     tethered: Annotated[bool, Option("--tethered", hidden=True, help="Stop when stdin closes.")] = False,
 ) -> None:
     """Make this machine a node of a private cluster, until Ctrl-C."""
-    from search import launch
+    from search.running import launch
 
     raise typer.Exit(launch.serve(launch.NodeOptions(token, join, host, port, cpus, gpus), tethered))
 

@@ -21,7 +21,7 @@ from ad2a.runs.results import Results
 from ad2a.study import Study
 from benchmarks.sites import channels, side_by_side
 from search.driver import run, search
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 TRANSFERS = ("Guys -> HH", "HH -> Guys")
 NAMES = {"ADN": "ADN", "Voxels": "ridge on the voxels"}

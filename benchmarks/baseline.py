@@ -18,8 +18,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from benchmarks import plain
-from search import cluster
-from search.probe import MOST_PER_GPU
+from search.running import cluster
+from search.running.probe import MOST_PER_GPU
 
 # Attention, and whether it adapts.
 VARIANTS = {"ADN": (False, False), "ADN-T": (True, False), "AD2A-S": (False, True), "AD2A": (True, True)}

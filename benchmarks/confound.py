@@ -22,7 +22,7 @@ from ad2a.runs.results import Results
 from ad2a.study import Study
 from benchmarks.methods import AUC, difference
 from search.driver import run
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 SOURCE, TESTED = 50, 25  # people of each source, and of each scanner and class in the target
 CASES = {"balanced": 25, "confounded": 45}  # with AD in site-A. Site-B has as many with CN.

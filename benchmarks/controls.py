@@ -16,7 +16,7 @@ from ad2a.report.publish import publish
 from ad2a.study import Study
 from benchmarks.shifts import coarse_copy
 from search.driver import run
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 app = typer.Typer(add_completion=False)
 SMALL: dict[str, Any] = {

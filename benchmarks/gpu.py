@@ -25,7 +25,7 @@ from ad2a.training.learner import Learner
 from ad2a.training.scoring import outputs, score
 from ad2a.training.stage import Method, Recipe
 from benchmarks import step
-from search.probe import MOST_PER_GPU
+from search.running.probe import MOST_PER_GPU
 
 Row = tuple[str, str, bool | None]  # what, its value, and whether it passes
 SMALL = (37, 44, 40)

@@ -20,7 +20,7 @@ from ad2a.study import Study
 from ad2a.study_parameters import PARAMETERS
 from benchmarks.sites import AGE, build_cohort, channels, side_by_side
 from search.driver import run
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 app = typer.Typer(add_completion=False)
 LEAD: dict[str, Any] = {

@@ -28,7 +28,7 @@ from ad2a.runs import tables
 from ad2a.runs.results import Results
 from ad2a.study import Study
 from search.driver import run
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 T = TypeVar("T")
 

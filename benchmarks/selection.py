@@ -26,7 +26,7 @@ from ad2a.tasks import CLASSIFICATION
 from benchmarks.shifts import SHIFTS
 from search.choosing.studies import SampledLane
 from search.driver import run
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 
 app = typer.Typer(add_completion=False)
 STUDY = {

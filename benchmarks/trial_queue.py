@@ -25,9 +25,10 @@ from ad2a.data.synth import synthesise
 from ad2a.study import Study
 from ad2a.training.stage import Stage
 from ad2a.trials.job import Job, Outcome
-from search import dispatch, driver
+from search import driver
 from search.choosing.queue import Queue
-from search.in_process import InProcess
+from search.running import dispatch
+from search.running.in_process import InProcess
 
 app = typer.Typer(add_completion=False)
 # People in the paper's Table 1. ADNI-3's MCI has no outcome, and counts as sMCI here.

@@ -26,15 +26,15 @@ from ad2a.runs.results import Results
 from ad2a.study import Study
 from ad2a.trials.job import WarmUp, WorkerContext
 from ad2a.trials.plan import Planner
-from search import cluster, dispatch
 from search.choosing.lanes import Lane
 from search.choosing.queue import Queue
 from search.choosing.studies import budgets, search_lanes
 from search.choosing.workload import estimate
-from search.forks import ForkServer
-from search.in_process import InProcess
 from search.progress import Monitor
-from search.slots import Allocation
+from search.running import cluster, dispatch
+from search.running.forks import ForkServer
+from search.running.in_process import InProcess
+from search.running.slots import Allocation
 from search.start import Experiment, Inputs, begin_run, check_inputs
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray

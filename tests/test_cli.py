@@ -21,7 +21,7 @@ def invoke(*arguments):
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr("search.dispatch.dispatcher", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr("search.running.dispatch.dispatcher", lambda *_: pytest.fail("Ray was started"))
 
 
 def test_help_imports_no_heavy_library():

@@ -13,7 +13,7 @@ from ad2a.trials.job import WorkerContext
 from ad2a.trials.worker import perform
 from search import driver
 from search.choosing.queue import Queue
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 from search.start import begin_run, check_inputs
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -23,7 +23,7 @@ from ad2a.runs.results import Results
 from ad2a.runs.saliency import wanted_maps
 from ad2a.trials.job import Saliency
 from search import driver
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 from tests.helpers import runs
 from tests.helpers.fake_runs import fake_run
 from tests.helpers.jobs import recording

@@ -19,7 +19,7 @@ from ad2a.study_values import Weight
 from ad2a.trials.job import Job
 from ad2a.trials.worker import perform
 from search import driver
-from search.in_process import InProcess
+from search.running.in_process import InProcess
 from tests.helpers import runs
 
 BESIDE_SOURCE = ["DeepCORAL", "MMD", "CDAN", "MCC", "MDD", "Unlearning"]

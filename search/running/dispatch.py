@@ -23,10 +23,10 @@ import psutil
 from ad2a.errors import InputError
 from ad2a.training.stage import Method
 from ad2a.trials.job import AnyJob, WarmUp, WorkerContext
-from search import cluster
 from search.choosing.queue import Queue
-from search.forks import ForkServer
-from search.slots import Allocation, Node
+from search.running import cluster
+from search.running.forks import ForkServer
+from search.running.slots import Allocation, Node
 
 TURN = 0.1  # seconds between calls of `tick`, while the dispatcher says nothing
 SILENCE = 300  # seconds without a word from Ray, after which its head is taken to hang
@@ -36,7 +36,7 @@ START = """\
 import json, sys
 descriptor, sys.path[:], sys.argv[:], script = json.loads(sys.argv[1])
 globals().update(script)
-from search.dispatcher import serve
+from search.running.dispatcher import serve
 serve(descriptor)
 """
 

@@ -17,8 +17,8 @@ from ad2a.errors import InputError
 from ad2a.gpus import hidden_grant
 from ad2a.training.stage import Method
 from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
-from search import cluster
-from search.slots import Allocation, Node
+from search.running import cluster
+from search.running.slots import Allocation, Node
 
 NODES_EVERY = 3  # seconds between looks at which nodes are alive
 
@@ -42,7 +42,7 @@ class _Requests:
             self._look()
 
     def _look(self) -> None:
-        from search import nodes
+        from search.running import nodes
 
         self.alive, self.looked = nodes.alive(), time.monotonic()
         self.driver.send(("nodes", self.alive))
@@ -56,7 +56,7 @@ class _Requests:
         data: Sequence[Path],
         run: Path,
     ) -> Allocation:
-        from search import nodes
+        from search.running import nodes
 
         self.members = nodes.usable(bool(methods), gpus)
         self._look()
@@ -67,12 +67,12 @@ class _Requests:
         return nodes.allocate(self.members, methods, host_bytes, cpus, gpus, self.tick)
 
     def copy_store(self, volumes: Path, name: str) -> Path:
-        from search import nodes
+        from search.running import nodes
 
         return self.stack.enter_context(nodes.local_copies(self.members, volumes, name, self.tick))
 
     def execute(self, context: WorkerContext, allocation: Allocation, warm_ups: Sequence[WarmUp]) -> None:
-        from search.executor import execute
+        from search.running.executor import execute
 
         def slots() -> int:
             return max(1, allocation.slots(self.alive))
@@ -102,7 +102,7 @@ def serve(descriptor: int) -> NoReturn:
     with contextlib.ExitStack() as session, contextlib.ExitStack() as stack:
         try:
             session.enter_context(cluster.connected(scratch, address, log, forked))
-            imports.load("search.executor", "search.nodes")
+            imports.load("search.running.executor", "search.running.nodes")
             requests = _Requests(driver, scratch, bool(address), stack)
             while True:
                 name, arguments = driver.recv()

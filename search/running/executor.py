@@ -15,8 +15,8 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
-from search.slots import Allocation, require_usable_gpus
-from search.trainable import Parcel, Worker
+from search.running.slots import Allocation, require_usable_gpus
+from search.running.trainable import Parcel, Worker
 
 LOST = Outcome("lost", "its worker died three times in one epoch, most likely for lack of memory")
 # The run folder is the record, so Tune needs no loggers or snapshots. The driver handles signals.

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from ad2a.trials.job import Outcome, WarmUp, WorkerContext
-from search import cluster
-from search.forks import ForkServer
+from search.running import cluster
+from search.running.forks import ForkServer
 from tests.helpers.clusters import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
@@ -57,7 +57,7 @@ def run(tmp_path, monkeypatch, queue, warm_ups):
     """Workers do nothing but leave a file, named by the kind of job and by their process."""
     monkeypatch.setattr("ad2a.machine.cpus", lambda: 2)
     with cluster.session(forks=ForkServer(["ray"], cluster.ENVIRONMENT)) as scratch:
-        from search import executor, slots
+        from search.running import executor, slots
 
         class Toucher(executor.Worker):
             def step(self):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import cli
-from search import slurm
+from search.running import slurm
 from tests.helpers import clusters
 from tests.helpers.clusters import AD2A, environment, marked, until
 

@@ -12,8 +12,9 @@ from rich.console import Console
 from ablations.grid import ablation
 from ad2a.runs.status import status
 from ad2a.study_file import load_study
-from search import cluster, dispatch, driver, probe
-from search.forks import ForkServer
+from search import driver
+from search.running import cluster, dispatch, probe
+from search.running.forks import ForkServer
 from tests.helpers import clusters
 from tests.helpers.clusters import until
 

@@ -15,8 +15,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ad2a.errors import InputError, listing
 from ad2a.training.stage import Method
-from search import probe
-from search.slots import Allocation, Node, divide, weakest
+from search.running import probe
+from search.running.slots import Allocation, Node, divide, weakest
 
 TURN = 0.1  # seconds between calls of `tick`
 PATIENCE = 900  # seconds for a node to import torch from a busy file system, and to measure its GPU
@@ -110,7 +110,7 @@ def check(nodes: Sequence[Node], paths: Sequence[Path], run: Path, tick: Tick = 
     # Nested, so that it travels by value to a node that cannot import this module.
     def version() -> str:
         try:
-            from search import probe as theirs
+            from search.running import probe as theirs
 
             return theirs.version()
         except (ImportError, AttributeError) as error:

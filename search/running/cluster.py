@@ -26,8 +26,8 @@ from ad2a.errors import InputError
 from ad2a.evaluation.evidence import LIBRARIES
 from ad2a.study import Study
 from ad2a.trials.job import TRAINING
-from search.forks import ForkServer
-from search.lean import lean, skip
+from search.running.forks import ForkServer
+from search.running.lean import lean, skip
 
 WORKERS = {
     # Without this, a trial that was given no GPU would still see them all, and take the first.
@@ -133,7 +133,9 @@ def fork_server(study: Study, wanted: bool) -> Iterator[ForkServer | None]:
     if not wanted or sys.platform != "linux":  # elsewhere, those libraries do not survive a fork
         yield None
         return
-    modules = ["search.trainable", "search.probe", *LIBRARIES] + [TRAINING] * bool(study.reading("volumes"))
+    modules = ["search.running.trainable", "search.running.probe", *LIBRARIES] + [TRAINING] * bool(
+        study.reading("volumes")
+    )
     with contextlib.closing(ForkServer(modules, ENVIRONMENT)) as server:
         yield server
 

@@ -7,7 +7,7 @@ from ad2a.training.stage import Method
 from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
 from ad2a.trials.worker import perform
 from search.choosing.queue import Queue
-from search.slots import Allocation, Node
+from search.running.slots import Allocation, Node
 
 
 class InProcess:

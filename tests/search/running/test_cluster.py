@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from ad2a.errors import InputError
 from ad2a.trials.job import Fit, Job, WorkerContext
-from search import cluster, launch, probe, slots
+from search.running import cluster, launch, probe, slots
 from tests.helpers import clusters
 from tests.helpers.clusters import AD2A, ROOT, environment, marked, until
 
@@ -34,7 +34,7 @@ def head(tmp_path_factory):
 @pytest.fixture(scope="module")
 def nodes():
     with cluster.private_ray(None):
-        from search import nodes
+        from search.running import nodes
     return nodes
 
 
@@ -82,7 +82,7 @@ def test_three_nodes_fill_six_slots_and_outlive_the_loss_of_one(head, tmp_path):
 
 @pytest.mark.slow
 def test_idle_workers_that_were_lost_are_not_held_against_a_job(head, nodes, tmp_path):
-    from search.executor import execute
+    from search.running.executor import execute
 
     class Script:
         """Three jobs leave three idle workers, whose node is lost before a fourth. Each job fails at once."""

@@ -16,7 +16,7 @@ from typing import Any
 
 from ad2a import gpus, machine
 from ad2a.errors import InputError
-from search import cluster
+from search.running import cluster
 
 TURN = 0.1  # seconds between looks at signals and processes
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

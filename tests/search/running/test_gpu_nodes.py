@@ -10,8 +10,9 @@ from ad2a.errors import InputError
 from ad2a.runs.folder import RunFolder
 from ad2a.study_file import load_study
 from ad2a.trials.job import Job, WorkerContext
-from search import cluster, dispatch, driver, slots
-from search.forks import ForkServer
+from search import driver
+from search.running import cluster, dispatch, slots
+from search.running.forks import ForkServer
 from tests.helpers import clusters
 
 RECIPES = [(None, True)]  # no GPU here gets as far as measuring one

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ad2a.errors import InputError, listing
-from search import probe
+from search.running import probe
 
 CUDA_WORKER = 2500 << 20  # host memory of a process that has loaded CUDA's libraries
 USABLE_MEMORY = 0.85  # the rest is for the driver, Ray and the page cache

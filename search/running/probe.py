@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import ad2a
+import search
 from ad2a import locks, machine
 from ad2a.files import atomic
 from ad2a.training.stage import Method
-from search import cluster
+from search.running import cluster
 
 MOST_PER_GPU = 4  # these fill each other's pauses; they take turns on the GPU, so more would add only memory
 LOCAL_DISK = Path("/tmp")  # the same path on every node, which $TMPDIR need not be
@@ -31,7 +32,9 @@ class NodeReport:
 
 def version() -> str:
     """The release and a hash of the code, since two checkouts can differ under one number."""
-    files = sorted(path for root in (ad2a.__file__, __file__) for path in Path(root).parent.rglob("*.py"))
+    files = sorted(
+        path for root in (ad2a.__file__, search.__file__) for path in Path(root).parent.rglob("*.py")
+    )
     return f"{ad2a.__version__}+{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:8]}"
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ad2a.errors import InputError
-from search import cluster, launch
+from search.running import cluster, launch
 
 TIME_LIMIT = signal.SIGUSR1  # as the script asks of SLURM
 JOINING = 600  # seconds for the nodes to join, after which the run starts with those that have

@@ -63,7 +63,7 @@ class ForkServer:
 
 
 def _serve(descriptor: str, *modules: str) -> None:
-    if (root := str(Path(__file__).parents[1])) not in sys.path:
+    if (root := str(Path(__file__).parents[2])) not in sys.path:
         sys.path.insert(0, root)
     from ad2a import imports
 

@@ -1,0 +1,1 @@
+"""Where work runs: Ray and Tune, the nodes and their slots, and SLURM."""
