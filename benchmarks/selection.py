@@ -1,6 +1,6 @@
 """Regret of each selector, and the cost and gain of each pruner, from full grids on six shifts.
 
-python -m benchmarks.selection train FOLDER DATA [SHIFT]...
+python -m benchmarks.selection train FOLDER DATA [SHIFT]... [--seeds 8]
 python -m benchmarks.selection compare FOLDER
 """
 
@@ -41,13 +41,16 @@ ORDERS = 10  # in which a grid's points arrive, the paper's always first
 
 
 @app.command()
-def train(folder: Path, data: Path, names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+def train(
+    folder: Path, data: Path, names: Annotated[list[str] | None, typer.Argument()] = None, seeds: int = 8
+) -> None:
     """One core for each call. Name different shifts in calls side by side to use more."""
     for name in names or SHIFTS:
         shift, manifest = SHIFTS[name], folder / "cohorts" / name / "manifest.csv"
         if not manifest.exists():
             shift.build(manifest.parent, data)
         keys = STUDY | {"manifest": manifest, "tasks": [shift.task], "transfers": [shift.transfer]}
+        keys["seeds"] = list(range(seeds))
         run(ablation(Study.model_validate(keys)), folder / name, executor=InProcess(), report=False)
         print(name, flush=True)
 
