@@ -17,6 +17,7 @@ from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 from ad2a.runs.reuse import ReusedRun
 from ad2a.study import Study
+from ad2a.study_file import as_study
 from ad2a.study_parameters import parameters_of, shown
 from ad2a.study_values import Parameters, Range
 from search.choosing.lanes import Lane
@@ -25,8 +26,9 @@ from search.start import Experiment
 Selected = dict[tuple[Setting, str], Parameters]  # only the parameters that were searched
 
 
-def ablation(study: Study, source: Path | str | None = None) -> Experiment:
+def ablation(study: Study | Path | str, source: Path | str | None = None) -> Experiment:
     """`source` is an earlier run, whose stages and trials are reused, and a search's selected values too."""
+    study = as_study(study)
     reused = ReusedRun(Path(source).resolve()) if source else None
     study = study.begun_under(reused.info.study.train.recipe) if reused else study
     selected = _selected(Results(source)) if source and reused and reused.info.command == "search" else {}

@@ -35,6 +35,10 @@ SLIPS = {
 }
 
 
+def as_study(study: Study | Path | str) -> Study:
+    return study if isinstance(study, Study) else load_study(study)
+
+
 def load_study(
     path: Path | str, overrides: Sequence[str] = (), preset: Callable[[Keys], Keys] | None = None
 ) -> Study:

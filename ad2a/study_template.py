@@ -64,7 +64,8 @@ select = "{search.select}"       # no selector sees a test label
 """
 
 
-def write_study(manifest: Path, out: Path) -> Path:
+def write_study(manifest: Path | str, out: Path | str) -> Path:
+    manifest, out = Path(manifest), Path(out)
     if out.exists():
         raise InputError(f"{out} exists, and is left as it is. Name another file with --out.")
     scans = read_manifest([manifest], required=("subject", "domain", "label"))

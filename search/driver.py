@@ -24,6 +24,7 @@ from ad2a.runs.folder import RunFolder
 from ad2a.runs.records import Progress, RunInfo
 from ad2a.runs.results import Results
 from ad2a.study import Study
+from ad2a.study_file import as_study
 from ad2a.trials.job import WarmUp, WorkerContext
 from ad2a.trials.plan import Planner
 from search.choosing.lanes import Lane
@@ -83,7 +84,8 @@ class Finished:
         return self.results.folder.report
 
 
-def search(study: Study) -> Experiment:
+def search(study: Study | Path | str) -> Experiment:
+    study = as_study(study)
     study.require_feasible(sum(budgets(study).values()) * len(study.all_settings()))
     return Experiment(
         "search", study, lambda begun, folder, writes: search_lanes(begun, folder.journal if writes else None)

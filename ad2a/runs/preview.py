@@ -15,6 +15,7 @@ from ad2a.runs.folder import RunFolder
 from ad2a.runs.run_cohort import cohort_for
 from ad2a.runs.tables import write_splits
 from ad2a.study import Study
+from ad2a.study_file import as_study
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ def _audit_lines(row: dict) -> list[str]:
     return lines
 
 
-def split(study: Study, out: Path | str) -> Preview:
+def split(study: Study | Path | str, out: Path | str) -> Preview:
     """Write splits.csv and audit.csv. A search can go on in the same folder."""
     folder = RunFolder(Path(out).resolve())
-    study = as_begun(folder, study)
+    study = as_begun(folder, as_study(study))
     cohort = cohort_for(study, folder)
     with folder.locked():
         if folder.exists():

@@ -100,7 +100,7 @@ def test_oasis_2_has_a_rating_for_each_visit(tmp_path):
         for run in (1, 2):
             pair(tmp_path / f"OAS2_RAW_PART1/{row[1]}/RAW/mpr-{run}.nifti.img", kind=nib.Nifti1Pair)
     (tmp_path / "OAS2_RAW_PART1/OAS2_0002_MR1/RAW/mpr-1.nifti.hdr").unlink()
-    done = import_download("oasis", tmp_path, tmp_path / "out.csv")
+    done = import_download("oasis", str(tmp_path), str(tmp_path / "out.csv"))
     table = done.manifest
     assert table[["subject", "visit", "label", "education"]].to_numpy().tolist() == [
         ["OAS2_0001", "MR1", "CDR 0", "14"],

@@ -59,7 +59,7 @@ def test_real_heads(shared, tmp_path):
     (tmp_path / "cut.nii.gz").write_bytes(good.read_bytes()[:100_000])
     manifest = manifest_of(tmp_path, good.name, "upside-down.nii.gz", "cut.nii.gz")
 
-    first = preprocess(manifest, out, shard="1/2", workers=1)
+    first = preprocess(list(map(str, manifest)), str(out), shard="1/2", workers=1)
     assert (first.processed, first.waiting) == (2, 1)
     assert not (out / "manifest.csv").exists()
     second = preprocess(manifest, out, shard="0/2", workers=1)

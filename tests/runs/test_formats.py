@@ -1,4 +1,4 @@
-"""What users stored opens in every later release. The archive is a tiny synthetic run: never write it again."""
+"""What users stored opens in every later release. The archives are tiny synthetic runs: never write them again."""
 
 import json
 import tarfile
@@ -17,11 +17,20 @@ from search.driver import search
 from tests.helpers import runs
 
 
+def unpacked(name, folder):
+    with tarfile.open(Path(__file__).parents[1] / f"stored/{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture
 def stored(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "stored/format1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpacked("format1", tmp_path)
+
+
+@pytest.fixture
+def second(tmp_path):
+    return unpacked("format2", tmp_path)
 
 
 def test_a_run_of_format_1_gives_the_same_tables_and_has_nothing_left_to_train(stored):
@@ -43,6 +52,33 @@ def test_a_model_of_format_1_gives_the_same_predictions(stored):
     )
     assert len(both) == 12
     np.testing.assert_allclose(both["p_AD_x"], both["p_AD_y"], atol=1e-5)
+
+
+@pytest.mark.parametrize("run", ["run", "ages"])
+def test_a_run_of_format_2_gives_the_same_tables_and_has_nothing_left_to_train(second, run):
+    names = ("trials", "predictions", "combined")
+    before = {name: pd.read_csv(second / run / f"{name}.csv") for name in names}
+    publish(second / run)
+    for name, table in before.items():
+        pd.testing.assert_frame_equal(pd.read_csv(second / run / f"{name}.csv")[table.columns], table)
+    assert runs.open_queue(search(second / f"{run}.toml"), second / run)[0].next_job() is None
+
+
+def test_a_halted_search_of_format_2_goes_on_and_keeps_what_it_had_decided(second):
+    before = Results(second / "halted").trials.set_index("trial")["state"]
+    after = runs.serially(search(second / "halted.toml"), second / "halted").trials.set_index("trial")[
+        "state"
+    ]
+    assert set(before) == {"complete", "pruned", "unfinished"} and set(after) == {"complete", "pruned"}
+    assert len(after) == 9 * 2
+    assert ((after[before.index] == before) | (before == "unfinished")).all()
+
+
+@pytest.mark.parametrize("model", ["model", "own-model", "age-model", "adapted-model"])
+def test_a_model_of_format_2_gives_the_same_predictions(second, model):
+    predict(second / model, second / "cohort/manifest.csv", second / "now.csv", trust_code=True)
+    then, now = pd.read_csv(second / f"{model}.csv"), pd.read_csv(second / "now.csv")
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-4)
 
 
 @pytest.mark.parametrize(("file", "opener"), [("run/run.json", Results), ("model/model.json", load_model)])

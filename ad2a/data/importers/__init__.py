@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -67,9 +67,12 @@ def left_out_path(manifest: Path) -> Path:
     return manifest.with_name(f"{manifest.stem}.left-out.csv")
 
 
-def import_download(kind: str, folder: Path, out: Path, options: Options | None = None) -> Imported:
+def import_download(
+    kind: str, folder: Path | str, out: Path | str, options: Options | None = None
+) -> Imported:
     """Write the manifest `out`, and beside it every scan that was left out, with the reason."""
-    options = options or Options()
+    folder, out, options = Path(folder), Path(out), options or Options()
+    options = replace(options, tables=tuple(map(Path, options.tables)))
     _check(kind, folder, out, options)
     download = IMPORTERS[kind.lower()](folder.resolve(), options)
     if not download.scans:

@@ -45,8 +45,8 @@ class Preprocessed:
 
 
 def preprocess(
-    manifests: Sequence[Path],
-    out: Path,
+    manifests: Path | str | Sequence[Path | str],
+    out: Path | str,
     *,
     resolution: float = 2.0,
     shard: str = "1/1",
@@ -56,8 +56,9 @@ def preprocess(
     """Process what is left of this shard. Once every scan is done, write the manifest and the QC files."""
     min_score = qc.MIN_SCORE if min_score is None else min_score
     index, count = _parse_shard(shard)
-    _check(manifests, out, resolution, workers, min_score)
-    scans = read_manifest(manifests, required=("path", "subject"))
+    paths, out = list(map(Path, [manifests] if isinstance(manifests, Path | str) else manifests)), Path(out)
+    _check(paths, out, resolution, workers, min_score)
+    scans = read_manifest(paths, required=("path", "subject"))
     out = out.resolve()
     jobs = [ScanJob(Path(path), out, float(resolution)) for path in scans["path"]]
     (out / RECORDS).mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ LIMITS = {
 
 
 def synthesise(
-    folder: Path,
+    folder: Path | str,
     *,
     subjects: int = 60,
     domains: int = 3,
@@ -49,6 +49,7 @@ def synthesise(
     """
     from ad2a.data.synth import scanner  # scipy and nibabel are slow to import
 
+    folder = Path(folder)
     settings: dict[str, Any] = {
         "subjects": subjects,
         "domains": domains,
