@@ -67,7 +67,7 @@ Preset = Annotated[
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any study key: train.epochs=20.")
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="Show the plan, its trials, disk and GPU hours, and stop.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the plan, its trials, disk and time, and stop.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster, and start none.")]
 Gpus = Annotated[float | None, Option(help="A fraction of a GPU, or 0. By default, from measured memory.")]
 Cpus = Annotated[int | None, Option(help="By default 1, or more where memory limits the number of trials.")]
@@ -132,7 +132,7 @@ def _run(
         from search import driver, dry_run
 
         if dry:
-            _console().print(dry_run.dry_run(plan(study), out))
+            _console().print(dry_run.dry_run(plan(study), out, on_cpus=rest[0] == 0))
             return
         finished = driver.run(plan(study), out, driver.Resources(address, *rest), _console(), forks=forks)
     print(finished.report)
