@@ -83,6 +83,7 @@ class Study(Table):
     feature_columns: Some[str] | None = None  # names, or patterns with *; by default all
     atlas: Path | None = None
     store: Path | None = None
+    track: Annotated[tuple[Annotated[str, one_of(("tensorboard",))], ...], BeforeValidator(listed)] = ()
     preset: str | None = None
     names: dict[str, str] = Field(default_factory=dict)  # the papers' domain and class names → the user's
     model: ModelTable = Field(ModelTable(), validate_default=True)

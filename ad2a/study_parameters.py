@@ -259,6 +259,10 @@ def shown(value: Any, digits: int = 6) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
+def written_values(values: Mapping[str, Any], digits: int = 6) -> str:
+    return " ".join(f"{name}={shown(value, digits)}" for name, value in values.items())
+
+
 def store_name(values: Mapping[str, Any]) -> str:
     """Tells apart the volume stores of a run whose trials differ in `crop` or `resolution`."""
     resolution = values.get("resolution")

@@ -12,7 +12,7 @@ from rich.live import Live
 
 from ad2a.runs.records import Progress
 from ad2a.runs.status import headline, panel
-from ad2a.study_parameters import shown
+from ad2a.study_parameters import written_values
 from ad2a.training.stage import Stage
 from ad2a.trials.plan import Configuration
 from search.choosing.queue import Queue
@@ -33,7 +33,12 @@ class Monitor:
         self._epochs: dict[str, int] = {}
         self._cost = 0.0
         self._expected = workload.cost + workload.fits
+        self._curves = None
         self._count()
+        if queue.planner.study.track:
+            from ad2a.runs.tracking import Curves  # tensorboardX is slow to import
+
+            self._curves = Curves(queue.folder, queue.planner.study)
         self._inherited = self._done()
 
     @contextlib.contextmanager
@@ -57,20 +62,25 @@ class Monitor:
             self._due[period] = time.time() + period
         return due
 
-    def _count(self) -> None:
+    def _count(self, goes_on: bool = True) -> None:
         """Read again the history of each stage that has been worked on."""
         running = {job.work.key: job.work for job in self.queue.running if isinstance(job.work, Stage)}
         touched, self.queue.touched = self.queue.touched | running, {}
+        advanced = []
         for key, stage in touched.items():
             epochs = len(self.queue.folder.read_history(key).epochs)
-            self._cost += (epochs - self._epochs.get(key, 0)) * passes(stage)
+            if gained := epochs - self._epochs.get(key, 0):
+                self._cost += gained * passes(stage)
+                advanced.append(key)
             self._epochs[key] = epochs
+        if self._curves:
+            self._curves.update(self.queue.states, advanced, running if goes_on else ())
 
     def _done(self) -> float:
         return self._cost + self.queue.fits
 
     def measure(self, state: Any, message: str = "") -> Progress:
-        self._count()
+        self._count(state == "running")
         elapsed, gained = time.time() - self.started, self._done() - self._inherited
         # Pruning may spare more than was expected, so what is running sets a floor.
         owed = sum(
@@ -97,7 +107,7 @@ class Monitor:
     def _describe(self, value: float, configuration: Configuration) -> str:
         study, variant = self.queue.planner.study, configuration.variant
         own = study.values(variant, configuration.parameters)
-        values = [f"{name}={shown(own[name], 3)}" for name in study.space(variant)]
+        values = written_values({name: own[name] for name in study.space(variant)}, 3)
         if study.search.objective in (study.kind.source_score, study.kind.labelled_selector):
             value *= study.kind.sign  # an objective is higher where an error is lower
-        return " ".join([f"{study.search.objective} {value:.3f}:", variant.name, *values])
+        return f"{study.search.objective} {value:.3f}: {variant.name} {values}".rstrip()

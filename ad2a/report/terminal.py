@@ -17,6 +17,7 @@ from ad2a.report.decisions import decisions
 from ad2a.report.sites import ENDS, each_site
 from ad2a.report.summary import Summary
 from ad2a.runs.results import Results
+from ad2a.runs.selected_values import selected_table
 from ad2a.tasks import TaskKind
 
 KEY = ["task", "transfer", "split"]
@@ -261,7 +262,7 @@ def print_summary(results: Results, summary: Summary, console: Console) -> None:
         folds = study.folds if key[1] == POOLED else 1
         for shown in _group(part, results, folds, leaky, len(keys) <= DETAILED):
             console.print(shown)
-    for shown in over_sites:
+    for shown in (*over_sites, *selected_table(results)):
         console.print(shown)
     if not summary.variants["folds"].any():
         return

@@ -25,7 +25,7 @@ FACTS = ["subject", "domain", "visit", "label", "age", "sex", "digest"]
 FREE = {
     *("manifest", "features", "atlas", "store", "model.weights", "preset", "tasks", "transfers", "settings"),
     *("splits", "variants", "seeds", "train.written", "search.select", "search.trials"),
-    *("feature_columns", "distinct", "fewest_people", "model.mask", "left_out"),
+    *("feature_columns", "distinct", "fewest_people", "model.mask", "left_out", "track"),
 }
 KEPT = ("precision", "created", "begun_by", "hardware", "versions", "later_versions")
 FEWEST_FOR_A_MEAN = 10  # people, below which the mean scan would show somebody's anatomy

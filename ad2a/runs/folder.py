@@ -60,6 +60,10 @@ class RunFolder:
     # The driver's own files.
 
     @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def journal(self) -> Path:
         return self.path / "optuna.journal"
 

@@ -10,10 +10,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ad2a.evaluation.combinations import AVERAGE
 from ad2a.runs import repair
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.records import Progress
+from ad2a.runs.selected_values import selected_table
 from ad2a.runs.selection import Selection
 
 SILENCE = 90  # seconds without a heartbeat, after which a driver is taken to be gone
@@ -49,9 +49,9 @@ def panel(progress: Progress, most: int | None = MOST_SETTINGS) -> RenderableTyp
     return Group(headline(progress), bar, Text(), best if progress.best else Text())
 
 
-def status(path: Path) -> RenderableType:
+def status(path: Path | str) -> RenderableType:
     """Reads the run folder and nothing else, so it works from any machine that sees the folder."""
-    folder = RunFolder(path)
+    folder = RunFolder(Path(path))
     info, progress, records = folder.read_info(), folder.read_progress(), folder.read_trials()
     counts = Counter(record.state for record in records.values())
     damage = [Text(text)] if (text := repair.warning(folder, records)) else []
@@ -59,8 +59,11 @@ def status(path: Path) -> RenderableType:
         known = ", ".join(f"{count} {state}" for state, count in counts.items())
         state = f"its progress is not recorded. Its trials: {known}" if records else "no trial has started"
         return Group(Text(f"{info.command}: {state}."), *damage)
-    if progress.state == "finished" and info.study.search.select == AVERAGE and not damage:
-        damage = [Text(text)] if (text := Selection(path).unmade_note) else []
+    selected = []
+    if not damage:
+        run = Selection(path)
+        selected = selected_table(run)
+        damage = [Text(run.unmade_note)] if progress.state == "finished" and run.unmade_note else []
     progress.counts = counts
     state = f"running on {progress.host}" if progress.state == "running" else progress.state
     if progress.state == "running" and (silence := time.time() - progress.updated) > SILENCE:
@@ -72,4 +75,6 @@ def status(path: Path) -> RenderableType:
     lines = [progress.message] * bool(progress.message) + [
         f"{n} failed, {why}" for why, n in reasons.most_common(10)
     ]
-    return Group(Text(f"{info.command}: {state}."), panel(progress, None), *map(Text, lines), *damage)
+    return Group(
+        Text(f"{info.command}: {state}."), panel(progress, None), *selected, *map(Text, lines), *damage
+    )
