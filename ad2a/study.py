@@ -35,7 +35,7 @@ from ad2a.study_tables import (
     unknown_key,
     usual_parameters,
 )
-from ad2a.study_values import Parameters, Range, Some, Space, Table, Whole, in_order, listed, one_of
+from ad2a.study_values import Parameters, Positive, Range, Some, Space, Table, Whole, in_order, listed, one_of
 from ad2a.study_variants import VariantTable, own_variant_name
 from ad2a.tasks import CLASSIFICATION, TaskKind, kind_of
 
@@ -68,6 +68,8 @@ class Study(Table):
         default_factory=dict
     )
     variants: Some[Annotated[str, AfterValidator(_variant_name)]] = ("ADN", "ADN-T", "AD2A-S", "AD2A")
+    primary: Annotated[str, AfterValidator(_variant_name)] | None = None  # is set against each other variant
+    worthwhile: Positive | None = None  # the least gain worth having, in the task's headline metric
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1), AfterValidator(in_order)] = (0, 1, 2)
     folds: Annotated[int, Field(strict=True, ge=1, le=100)] = 1
     visits: Annotated[str, one_of(("all", "baseline"))] = "all"
@@ -228,6 +230,19 @@ class Study(Table):
         if self.uses_target_labels and not self.target.labelled:
             raise ValueError(
                 f"{self.kind.labelled_selector} needs target.labelled, the share of target people to choose on"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if self.primary and self.primary not in self.variants:
+            raise ValueError(f"primary is {self.primary}, which is not among variants")
+        if self.worthwhile and self.kind.has_classes and self.worthwhile >= 0.5:
+            raise ValueError(f"worthwhile is a gain in AUC, such as 0.02, but got {self.worthwhile:g}")
+        if self.worthwhile and len(self.regressed) > 1:
+            raise ValueError(
+                f"worthwhile is in the target's unit, which {' and '.join(self.regressed)} do not share. "
+                "Leave it out, or make a study for each"
             )
         return self
 

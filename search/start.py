@@ -11,6 +11,7 @@ from ad2a.preflight.rehearse import rehearse
 from ad2a.runs import repair, replacing
 from ad2a.runs.continuation import as_begun, begin, continued, describe_run
 from ad2a.runs.folder import RunFolder
+from ad2a.runs.primary import primary_before_training
 from ad2a.runs.records import RunInfo
 from ad2a.runs.reuse import ReusedRun
 from ad2a.runs.run_cohort import cohort_for
@@ -77,11 +78,11 @@ def check_run(inputs: Inputs) -> tuple[RunInfo, Changes]:
     experiment, folder, cohort = inputs.experiment, inputs.folder, inputs.cohort
     info = continued(folder, describe_run(experiment.command, experiment.study, cohort), cohort)
     info.own = inputs.gathered.own
-    if not folder.exists():
-        return info, Changes()
-    records = list(folder.read_trials().values())
-    changed = changes(folder.read_info(), records, inputs.planner(info.precision))
-    if experiment.command == "ablate":  # a grid may grow, and must lose no point
+    records, changed = list(folder.read_trials().values()), Changes()
+    if folder.exists():
+        changed = changes(folder.read_info(), records, inputs.planner(info.precision))
+    info.primary_before_training = primary_before_training(info, folder, experiment.reused, changed.outdated)
+    if records and experiment.command == "ablate":  # a grid may grow, and must lose no point
         planned = {own.key for lane in experiment.lanes(folder, False) for own in lane.planned}
         for lost in (
             own for own in records if own.config not in planned and own.variant not in changed.outdated

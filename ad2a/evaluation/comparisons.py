@@ -1,4 +1,4 @@
-"""Measuring configurations, and paired contrasts between them, on the test scans of one task × transfer × split.
+"""Measuring configurations, and paired contrasts between them, on the test scans of a task × transfer × split.
 
 A contrast is a weighted sum of test scores, such as one variant's minus another's. It is taken seed by seed and
 person by person, over the folds that all its terms have.
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ad2a.evaluation.metrics import is_labelled
-from ad2a.evaluation.statistics import Estimate, Uncertainty, over_folds
+from ad2a.evaluation.statistics import Estimate, Uncertainty, over_folds, over_settings
 
 Configs = Mapping[int, str]  # what is measured: a configuration for each fold
 Contrast = Sequence[tuple[float, Configs]]
@@ -81,24 +81,10 @@ class Evaluator:
 
     def measure(self, contrasts: Sequence[Contrast]) -> Uncertainty:
         """A row for each contrast, of NaN where its terms share no fold or its scans have no labels."""
-        people = np.unique(
-            np.concatenate([own.people[is_labelled(own.labels)] for own in self.folds.values()])
-        )
-        by_folds: dict[tuple[int, ...], list[int]] = {}
-        for index, contrast in enumerate(contrasts):
-            folds = tuple(
-                fold for fold in shared_folds(contrast) if is_labelled(self.folds[fold].labels).any()
-            )
-            by_folds.setdefault(folds, []).append(index)
-        parts, order = [self.uncertainty.of(self._undefined(0))], []
-        for folds, indices in by_folds.items():
-            size = int(np.clip(BATCH // max(len(people) * self.seeds * len(folds), 1), 1, 128))
-            for start in range(0, len(indices), size):
-                batch = [contrasts[index] for index in indices[start : start + size]]
-                found = self._combine(batch, folds, people) if folds else self._undefined(len(batch))
-                parts.append(self.uncertainty.of(found))
-            order += indices
-        return self.uncertainty.joined(parts)[np.argsort(order)]
+        return measure_over([self], [[contrast] for contrast in contrasts])
+
+    def _scored_folds(self, contrast: Contrast) -> tuple[int, ...]:
+        return tuple(fold for fold in shared_folds(contrast) if is_labelled(self.folds[fold].labels).any())
 
     def _undefined(self, count: int) -> Estimate:
         values = np.full((count, len(self.uncertainty.metrics), self.seeds), np.nan)
@@ -126,3 +112,26 @@ class Evaluator:
         probabilities, predicted = (np.stack(part).take(known, 2) for part in parts)
         numbers = people.searchsorted(fold.people[known])
         return self.uncertainty.estimate(fold.labels[known], numbers, len(people), probabilities, predicted)
+
+
+def measure_over(evaluators: Sequence[Evaluator], rows: Sequence[Sequence[Contrast]]) -> Uncertainty:
+    """Each row has a contrast for each evaluator. Its result is the mean of those that have a fold to score."""
+    first, folds = evaluators[0], [fold for own in evaluators for fold in own.folds.values()]
+    people = np.unique(np.concatenate([fold.people[is_labelled(fold.labels)] for fold in folds]))
+    alike: dict[tuple[tuple[int, ...], ...], list[int]] = {}
+    for index, row in enumerate(rows):
+        alike.setdefault(tuple(map(Evaluator._scored_folds, evaluators, row)), []).append(index)
+    parts, order = [first.uncertainty.of(first._undefined(0))], []
+    for scored, indices in alike.items():
+        most = max(map(len, scored))
+        size = int(np.clip(BATCH // max(len(people) * first.seeds * most, 1), 1, 128))
+        for start in range(0, len(indices), size):
+            batch = [rows[index] for index in indices[start : start + size]]
+            each = (
+                evaluator._combine(contrasts, own, people)
+                for evaluator, own, *contrasts in zip(evaluators, scored, *batch, strict=True)
+                if own
+            )
+            parts.append(first.uncertainty.of(over_settings(each) if most else first._undefined(len(batch))))
+        order += indices
+    return first.uncertainty.joined(parts)[np.argsort(order)]

@@ -5,7 +5,7 @@ and the jackknife of a difference is the difference of the jackknives. Seeds are
 their spread gets Student's t. docs/statistics.md gives the formulas and their measured coverage.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -111,6 +111,24 @@ def over_folds(folds: Sequence[Estimate]) -> Estimate:
         np.sum([fold.people for fold in folds], 0),
         folds[0].classes,
     )
+
+
+def over_settings(settings: Iterable[Estimate]) -> Estimate:
+    """The mean in which each setting counts once. All number their people alike, and have the same seeds.
+
+    Summing person by person and seed by seed counts what settings share once: a copy of a setting adds nothing.
+    """
+    parts = iter(settings)  # one at a time, as each can be large
+    values, influence, people, classes = next(parts)
+    counts = [people]
+    for own in parts:
+        values, influence, classes = values + own.values, influence + own.influence, min(classes, own.classes)
+        counts.append(own.people)
+    if len(counts) == 1:
+        return Estimate(values, influence, people, classes)
+    # The harmonic mean leaves about as much room for unseen people as the settings do on average.
+    people = 1 / np.mean(1 / np.maximum(counts, 1), 0)
+    return Estimate(values / len(counts), influence / len(counts), people, classes)
 
 
 def _unseen_share(people: np.ndarray, level: float | np.ndarray) -> np.ndarray:

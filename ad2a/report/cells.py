@@ -17,6 +17,9 @@ SYNTHETIC = "The cohort is synthetic: these figures say nothing about real patie
 ENSEMBLE = (
     "An ensemble is one model made of all seeds, as `export` gives it. Its intervals are over people alone."
 )
+OVER_SETTINGS = (
+    "A mean over settings weighs them equally, and counts the people and the models that they share once."
+)
 CORRECTED = "p is corrected over the whole run and intervals are not, so noise can have one that excludes 0."
 
 # The last word of the name of a column that holds a fraction.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ad2a.data.tables import write_table
 from ad2a.files import write
-from ad2a.report import cells
+from ad2a.report import cells, verdicts
 from ad2a.report.summary import Summary
 from ad2a.runs.results import Results
 from ad2a.tasks import TaskKind
@@ -90,7 +90,8 @@ def latex(table: Cells, notes: Sequence[str]) -> str:
 def _details(kind: TaskKind) -> list[str]:
     """Too much for a table in a paper. The CSV has them."""
     return [
-        *("config", "seed_noise_measured", "collapsed", "flat", "p", "p_holm"),
+        *("config", "seed_noise_measured", "collapsed", "flat", "p", "differs", "primary"),
+        f"worthwhile_{kind.headline}",
         *("source_prevalence", "target_prevalence", "source_mean", "target_mean"),
         *(kind.source_score, f"oracle_{kind.headline}", *(f"{name}_sd" for name in kind.metrics)),
         *(f"{name}_diff" for name in kind.paired if name != kind.headline),
@@ -123,9 +124,8 @@ def _for_a_paper(table: pd.DataFrame, results: Results) -> tuple[Cells, list[str
     facts = [f"{heading} {cell}" for heading, (cell,) in first.items()]
     # Of the parameters that only some variants have, a reader needs the losses' weights even if they never change.
     weights = {weight for variant in results.variants.values() for weight in variant.losses}
-    shown = cells.readable(
-        _with_published_rows(table), parameters, {*_details(results.kind), *same, *set(steady) - weights}
-    )
+    hidden = {*_details(results.kind), *same, *set(steady) - weights, *["p_holm"] * ("p_holm_run" in table)}
+    shown = cells.readable(_with_published_rows(table), parameters, hidden)
     return shown, [f"Throughout: {'; '.join(facts)}."] if facts else []
 
 
@@ -136,11 +136,14 @@ def write_tables(results: Results, summary: Summary) -> None:
     folder = results.folder
     write_table(summary.variants, folder.csv("summary"))
     over_sites = {"sites": sites} if len(sites := summary.sites) else {}
-    for name, table in (summary.tables | over_sites).items():
+    averages = {"over_settings": summary.over_settings} if len(summary.over_settings) else {}
+    for name, table in (summary.tables | over_sites | averages).items():
         write_table(table, folder.tables / f"{name}.csv")
         shown, notes = _for_a_paper(table, results)
         notes += [
             *[cells.units(results.kind, name in over_sites)] * (name != "confusion"),
+            *[cells.OVER_SETTINGS] * (name in averages),
+            *(verdicts.notes(results.info, table) if "verdict" in table else ()),
             *[cells.ENSEMBLE] * (name in ("variants", "ensembles")),
             *[cells.SYNTHETIC] * results.info.synthetic,
             *[cells.LEAKY] * bool(table["leaky"].any()),

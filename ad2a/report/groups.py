@@ -1,5 +1,6 @@
 """A run's complete configurations, by task × transfer × split, with the folds of each together."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
@@ -14,6 +15,7 @@ from ad2a.data.tasks import classes_in
 from ad2a.evaluation.comparisons import Configs, Contrast, Evaluator, Fold, difference
 from ad2a.evaluation.metrics import is_labelled, labels_where, predict
 from ad2a.evaluation.statistics import Uncertainty
+from ad2a.report.verdicts import WORTHWHILE_SHARE
 from ad2a.runs.parameter_columns import Cell
 from ad2a.runs.results import Results
 
@@ -126,8 +128,14 @@ class FoldGroup:
 
     @cached_property
     def pairs(self) -> list[tuple[str, str]]:
-        """Every pair of variants with results. The second is the control, or else the earlier one."""
-        return [(a, b) if self.control(a) == b else (b, a) for a, b in combinations(self.finished, 2)]
+        return pairs_of(self.results, self.finished)
+
+    @cached_property
+    def worthwhile(self) -> float:
+        """The least gain worth having, in the headline metric."""
+        guessed = [self.mean(own, f"target_{self.kind.guess}") for own in self.finished.values()]
+        from_guess_to_perfect = 0.5 if self.kind.has_classes else max(guessed, default=np.nan)
+        return self.study.worthwhile or WORTHWHILE_SHARE * from_guess_to_perfect
 
     @cached_property
     def measured(self) -> Uncertainty:
@@ -145,6 +153,15 @@ class FoldGroup:
     def mean(self, configs: Configs, column: str) -> float:
         known = [value for config in configs.values() if not pd.isna(value := self.scored[config][column])]
         return sum(known) / len(known) if known else np.nan
+
+
+def pairs_of(results: Results, variants: Iterable[str]) -> list[tuple[str, str]]:
+    """Every pair. The primary variant comes first; otherwise the second is the control, or else the earlier one."""
+    primary = results.study.primary
+    return [
+        (a, b) if b != primary and (a == primary or results.variants[a].control == b) else (b, a)
+        for a, b in combinations(variants, 2)
+    ]
 
 
 def groups_of(results: Results) -> list[FoldGroup]:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from ad2a.data.settings import LEAVE_ONE_OUT, left_out_of
 from ad2a.evaluation.over_sites import over_sites
-from ad2a.evaluation.statistics import LEVEL, holm
+from ad2a.evaluation.statistics import holm
+from ad2a.report.verdicts import judged
 from ad2a.tasks import TaskKind, kind_of
 
 KEY = ["task", "transfer", "split", "leaky", "variant"]
@@ -32,7 +33,8 @@ def site_table(variants: pd.DataFrame) -> pd.DataFrame:
             "worst_site",
             f"worst_{score}",
         ),
-        *("control", *(f"{score}_diff{end}" for end in ENDS), "sites_compared", "sites_gained", "p"),
+        *("control", *(f"{score}_diff{end}" for end in ENDS), "sites_compared", "sites_gained"),
+        *(f"worthwhile_{score}", "p"),
     ]
     scored = each_site(variants).dropna(subset=score).assign(transfer=LEAVE_ONE_OUT)
     rows = [
@@ -42,7 +44,7 @@ def site_table(variants: pd.DataFrame) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows, columns=columns).astype({"leaky": bool, "p": float})
     table["p_holm"] = holm(table["p"].to_numpy())
-    return table.assign(differs=(table["p_holm"] < LEVEL) & variants["seed_noise_measured"].all())
+    return judged(table, "p_holm", kind, variants["seeds"].max())
 
 
 def _over_sites(own: pd.DataFrame, kind: TaskKind) -> dict[str, Any]:
@@ -59,5 +61,6 @@ def _over_sites(own: pd.DataFrame, kind: TaskKind) -> dict[str, Any]:
         "control": worst["control"],
         "sites_compared": len(gains) or np.nan,
         "sites_gained": gained,
+        f"worthwhile_{score}": own[f"worthwhile_{score}"].mean(),
         "p": p,
     }

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,21 @@ from ad2a.evaluation.comparisons import Configs, Contrast, difference, question
 from ad2a.evaluation.statistics import Uncertainty, holm
 from ad2a.report.effects import effects_in
 from ad2a.report.groups import FoldGroup
+from ad2a.report.verdicts import when_named
+from ad2a.tasks import TaskKind
 
 Columns = dict[str, np.ndarray]
 
 PREVALENCE_GAP = 0.1  # between a class's shares of the source and of the test scans
 AGE_BANDS = {"under 60": 0, "60 to 69": 60, "70 to 79": 70, "80 and over": 80}
+
+
+class Named(Protocol):
+    key: dict[str, str]  # its task, transfer and split
+    leaky: bool
+
+
+Group = TypeVar("Group", bound=Named)
 
 
 def text(values: Any) -> np.ndarray:
@@ -26,7 +37,7 @@ def numbers(values: Any, kind: type = float) -> np.ndarray:
     return np.array(list(values), dtype=kind)
 
 
-def joined(groups: Sequence[FoldGroup], columns_of: Callable[[FoldGroup], Columns]) -> pd.DataFrame:
+def joined(groups: Sequence[Group], columns_of: Callable[[Group], Columns]) -> pd.DataFrame:
     parts = []
     for group in groups:
         columns = columns_of(group)
@@ -42,15 +53,20 @@ def metric_columns(found: Uncertainty) -> Columns:
     return {name + end: part[:, at] for at, name in enumerate(found.metrics) for end, part in parts.items()}
 
 
-def _comparison(group: FoldGroup, contrasts: Sequence[Contrast], found: Uncertainty) -> Columns:
-    """The verdict needs the whole run: `summarise` puts it in the place of `question`."""
+def difference_columns(found: Uncertainty, kind: TaskKind, worthwhile: float | np.ndarray) -> Columns:
     columns: Columns = {}
     parts = (found.value, *found.difference_interval())
-    for name in group.kind.paired:
+    for name in kind.paired:
         value, low, high = (part[:, found.metrics.index(name)] for part in parts)
         columns |= {f"{name}_diff": value, f"{name}_diff_low": low, f"{name}_diff_high": high}
-    p = found[:, found.metrics.index(group.kind.headline)].p_value()
-    return columns | {"p": p, "p_holm": holm(p), "question": text(map(question, contrasts))}
+    p = found[:, found.metrics.index(kind.headline)].p_value()
+    return columns | {f"worthwhile_{kind.headline}": np.full(len(p), worthwhile), "p": p}
+
+
+def _comparison(group: FoldGroup, contrasts: Sequence[Contrast], found: Uncertainty) -> Columns:
+    """The verdict needs the whole run: `summarise` puts it in the place of `question`."""
+    columns = difference_columns(found, group.kind, group.worthwhile)
+    return columns | {"p_holm": holm(columns["p"]), "question": text(map(question, contrasts))}
 
 
 def _label_mix(group: FoldGroup) -> dict[str, Any]:
@@ -87,11 +103,14 @@ def variants(group: FoldGroup) -> Columns:
     kind = group.kind
     tried = Counter((row["variant"], row["fold"]) for row in group.tried)
     # A variant's comparison with its control is a row of `pairs`, so that it has one corrected p-value.
-    places = {pair: place for place, pair in enumerate(group.pairs)}
-    at = [places.get((name, group.control(name)), -1) for name in names]
+    places = {frozenset(pair): place for place, pair in enumerate(group.pairs)}
+    at = [places.get(frozenset((name, group.control(name))), -1) for name in names]
+    # Where the primary variant is another's control, `pairs` has the two the other way round.
+    signs = numbers(-1 if group.control(second) == first else 1 for first, second in group.pairs)
+    compared = replace(group.compared, value=signs[:, None] * group.compared.value)
     comparison = {
         column: np.append(values, np.nan)[at]
-        for column, values in _comparison(group, group.differences, group.compared).items()
+        for column, values in _comparison(group, group.differences, compared).items()
     }
 
     def same(**values: Any) -> Columns:
@@ -158,9 +177,11 @@ def configurations(group: FoldGroup) -> Columns:
 
 
 def pairs(group: FoldGroup) -> Columns:
+    named = when_named(group.results.info)
     return {
         "variant": text(first for first, _ in group.pairs),
         "other": text(second for _, second in group.pairs),
+        "primary": text(named * (first == group.study.primary) for first, _ in group.pairs),
         **_comparison(group, group.differences, group.compared),
     }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 from rich import box
@@ -11,7 +12,7 @@ from rich.text import Text
 
 from ad2a.data.settings import POOLED, left_out_of
 from ad2a.evaluation.combinations import COMBINATIONS
-from ad2a.report import cells
+from ad2a.report import cells, verdicts
 from ad2a.report.cells import percent, plain
 from ad2a.report.decisions import decisions
 from ad2a.report.sites import ENDS, each_site
@@ -25,6 +26,11 @@ DETAILED = 4  # with more tasks × transfers × splits than this, subgroups and 
 SIDE_BY_SIDE = 4  # variants in a table of subgroups
 CURVE = 16  # configurations of a variant in a grid
 OTHER_PAIRS = 6  # shown besides each variant's control, if they differ
+SAID = {
+    **dict.fromkeys((verdicts.GAIN, verdicts.LOSS), "differs"),
+    verdicts.SMALL_GAIN: "differs, by too little",
+    verdicts.NO_GAIN: verdicts.NO_GAIN,
+}
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
@@ -56,35 +62,48 @@ def _scores(variants: pd.DataFrame, kind: TaskKind) -> Table:
     return _table(["variant", *(own.label for own in kind.metrics.values())], rows)
 
 
+def differences(named: Sequence[tuple[str, dict]], corrected: str, kind: TaskKind) -> Table:
+    """Each comparison's name and row, with the column of its `corrected` p-value."""
+    diff = f"{kind.headline}_diff"
+    rows = [
+        [
+            name,
+            cells.bracketed(row[diff], row[f"{diff}_low"], row[f"{diff}_high"], True, cells.writer(diff)),
+            f"  {cells.p_value(row[corrected])}",
+            Text(f"  {SAID[row['verdict']]}", "bold" * row["differs"]) if row["verdict"] in SAID else "",
+        ]
+        for name, row in named
+    ]
+    return _table(["paired", f"{kind.headline_label} difference", "  p (Holm)", ""], rows)
+
+
+def _main_pairs(pairs: pd.DataFrame, part: Summary) -> list[tuple[str, dict]]:
+    """The primary variant's, each variant with its control, and a few others that differ."""
+    controls = set(zip(part.variants["variant"], part.variants["control"], strict=True))
+    tested = (
+        pairs.dropna(subset=f"{part.kind.headline}_diff").sort_values("p", kind="stable").to_dict("records")
+    )
+    main = [row for row in tested if row["primary"]]
+    main += [row for row in tested if (row["variant"], row["other"]) in controls and not row["primary"]]
+    others = [row for row in tested if row not in main and (row["differs"] or len(tested) == 1)]
+    return [(f"{row['variant']} − {row['other']}", row) for row in main + others[:OTHER_PAIRS]]
+
+
 def _comparisons(part: Summary) -> Iterator[RenderableType]:
     diff = f"{part.kind.headline}_diff"
-    controls = set(zip(part.variants["variant"], part.variants["control"], strict=True))
-    tested = part.pairs.dropna(subset=diff).sort_values("p", kind="stable").to_dict("records")
-    paired = [row for row in tested if (row["variant"], row["other"]) in controls]
-    others = [row for row in tested if row not in paired and (row["differs"] or len(tested) == 1)]
-    named = [(f"{row['variant']} − {row['other']}", row) for row in paired + others[:OTHER_PAIRS]]
-    named += [
-        (f"effect: {row['effect']}", row) for row in part.effects.dropna(subset=diff).to_dict("records")
-    ]
-    if named:
-        rows = [
-            [
-                name,
-                cells.bracketed(row[diff], row[f"{diff}_low"], row[f"{diff}_high"], True, cells.writer(diff)),
-                f"  {cells.p_value(row['p_holm_run'])}",
-                Text("  differs", "bold") if row["differs"] else "",
-            ]
-            for name, row in named
-        ]
+    effects = part.effects.dropna(subset=diff).to_dict("records")
+    if named := _main_pairs(part.pairs, part) + [(f"effect: {row['effect']}", row) for row in effects]:
         yield Text()
-        yield _table(["paired", f"{part.kind.headline_label} difference", "  p (Holm)", ""], rows)
-    if tested:
-        yield _verdict(part, len(tested))
+        yield differences(named, "p_holm_run", part.kind)
+    if pairs := part.pairs[diff].count():
+        yield _verdict(part, pairs)
 
 
 def _verdict(part: Summary, pairs: int) -> Text:
     if not part.variants["seed_noise_measured"].all():
         return Text("With one seed no two variants can be told apart, whatever p says. Add seeds.", "bold")
+    if len(primary := part.pairs[(part.pairs["primary"] != "") & (part.pairs["verdict"] != "")]):
+        return Text(verdicts.of_the_primary(primary), "bold")
     if differing := part.pairs["differs"].sum():
         return Text(f"Pairs of variants that differ in {part.kind.headline_label}: {differing} of {pairs}.")
     # An effect can rest on two pairs, or on configurations that were not selected, and so show more.
@@ -95,7 +114,19 @@ def _verdict(part: Summary, pairs: int) -> Text:
             f"Configurations that differ from their control: {points} of {part.configurations['p'].count()}. "
             "No pair of selected ones differs."
         )
+    if (part.pairs["verdict"] == verdicts.NO_GAIN).all():
+        return Text("In no pair has the first variant a gain worth having.", "bold")
     return Text("No two variants can be told apart: their order here may be noise.", "bold")
+
+
+def _over_settings(summary: Summary) -> Iterator[RenderableType]:
+    for (task, split, leaky), own in summary.over_settings.groupby(["task", "split", "leaky"], sort=False):
+        if named := _main_pairs(own, summary):
+            title = Text(plain(f"Mean over {own['settings'].max()} settings: {task}, {split} split"), "bold")
+            yield Text.assemble("\n", title, Text(" (leaky)", "bold red") if leaky else "")
+            yield differences(named, "p_holm", summary.kind)
+            if own["primary"].any() and summary.variants["seed_noise_measured"].all():
+                yield Text(verdicts.of_the_primary(own), "bold")
 
 
 def _curves(part: Summary, parameters: Sequence[str]) -> Iterator[RenderableType]:
@@ -218,7 +249,7 @@ def _sites(summary: Summary) -> Iterator[RenderableType]:
             *(f"{name}{end}" for name in (kind.headline, f"{kind.headline}_diff") for end in ENDS),
             "p",
             "p_holm",
-            "differs",
+            "verdict",
         ]
         shown = cells.readable(over[(over["task"] == task) & (over["split"] == split)][columns], (), ["p"])
         yield Text()
@@ -258,11 +289,13 @@ def print_summary(results: Results, summary: Summary, console: Console) -> None:
     for key in keys:
         if left_out_of(key[1]) and len(keys) > DETAILED and over_sites:
             continue  # it is a row of the table of sites
-        part = Summary(**{name: own[(own[KEY] == key).all(axis=1)] for name, own in summary.tables.items()})
+        part = replace(
+            summary, **{name: own[(own[KEY] == key).all(axis=1)] for name, own in summary.tables.items()}
+        )
         folds = study.folds if key[1] == POOLED else 1
         for shown in _group(part, results, folds, leaky, len(keys) <= DETAILED):
             console.print(shown)
-    for shown in (*over_sites, *selected_table(results)):
+    for shown in (*over_sites, *_over_settings(summary), *selected_table(results)):
         console.print(shown)
     if not summary.variants["folds"].any():
         return
@@ -272,6 +305,8 @@ def print_summary(results: Results, summary: Summary, console: Console) -> None:
         *_selection(results),
         *filter(None, [cells.who_saw_the_target(study)]),
         *[cells.CORRECTED] * bool(summary.pairs["p"].count()),
+        *[cells.OVER_SETTINGS] * bool(len(summary.over_settings)),
+        *verdicts.notes(results.info, summary.pairs, summary.effects, summary.over_settings, summary.sites),
         *[cells.SYNTHETIC] * results.info.synthetic,
         *[cells.LEAKY] * leaky,
         *[cells.ONE_SEED] * (len(study.seeds) == 1),

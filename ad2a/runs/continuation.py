@@ -26,6 +26,7 @@ FREE = {
     *("manifest", "features", "atlas", "store", "model.weights", "preset", "tasks", "transfers", "settings"),
     *("splits", "variants", "seeds", "train.written", "search.select", "search.trials"),
     *("feature_columns", "distinct", "fewest_people", "model.mask", "left_out", "track"),
+    *("primary", "worthwhile"),
 }
 KEPT = ("precision", "created", "begun_by", "hardware", "versions", "later_versions")
 FEWEST_FOR_A_MEAN = 10  # people, below which the mean scan would show somebody's anatomy

@@ -126,6 +126,9 @@ class RunFolder:
     def exists(self) -> bool:
         return any((self.path / name).exists() for name in INFO)
 
+    def has_trained(self) -> bool:
+        return bool(self.stage_names()) or any(map(self.has_scores, self.trial_names()))
+
     def read_info(self) -> RunInfo:
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json.")

@@ -22,7 +22,7 @@ class Provenance:
 
     def __init__(self, folder: RunFolder, hardware: str = "") -> None:
         self.folder, self.hardware = folder, hardware
-        self._empty = not (folder.stage_names() or any(map(folder.has_scores, folder.trial_names())))
+        self._empty = not folder.has_trained()
         self._trained = self._reused = False
 
     def trains(self) -> None:

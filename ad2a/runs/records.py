@@ -45,6 +45,7 @@ class RunInfo(BaseModel):
     synthetic: bool = False
     own: dict[str, OwnParts] = {}  # by variant
     other_frames: dict[str, Frame] = {}  # where `crop` or `resolution` is varied, by store_name
+    primary_before_training: str = ""  # the study's `primary`, as it was while the run had no result
 
     def frame_of(self, values: Parameters) -> Frame:
         """What a variant with these values of its parameters sees."""

@@ -1,13 +1,19 @@
 """Run folders whose predictions are planted, so that tests know what a summary must find."""
 
+import io
+
 import numpy as np
 import pandas as pd
+from rich.console import Console
 from scipy.special import softmax
 
 from ad2a.cohort.splitting import make_splits
 from ad2a.data.tasks import class_indices
 from ad2a.evaluation.metrics import auc
 from ad2a.identity import digest, stream
+from ad2a.report.export import write_tables
+from ad2a.report.summary import summarise
+from ad2a.report.terminal import print_summary
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.records import RunInfo, TrialRecord, TrialScores
 from ad2a.runs.results import Results
@@ -35,7 +41,7 @@ def cohort(domains=("A", "B"), people=80, visits=2, labels=("AD", "CN")):
     return pd.DataFrame(rows)
 
 
-def plant(path, scans, skill=None, points=None, state=None, **keys):
+def plant(path, scans, skill=None, points=None, state=None, named_before="", **keys):
     """`skill` separates the classes, by variant and parameters. `points` lists each variant's values."""
     keys = {"manifest": "manifest.csv", "tasks": ["AD vs CN"], "transfers": ["A -> B"]} | keys
     study, folder = Study(**keys), RunFolder(path)
@@ -43,6 +49,7 @@ def plant(path, scans, skill=None, points=None, state=None, **keys):
     folder.write_cohort(scans, None)
     folder.write_splits(splits)
     blank = {"fingerprint": "", "matrices": {}, "frame": None, "versions": {}, "created": ""}
+    blank["primary_before_training"] = named_before
     folder.write_info(RunInfo(command="ablate", study=study, precision="float32", **blank))
     for (setting, seed), split in splits.items():
         labels = class_indices(setting.task, scans["label"], study.names)
@@ -64,3 +71,11 @@ def plant(path, scans, skill=None, points=None, state=None, **keys):
                     roles = {(role, 0): found[split.rows(role)] for role in ("train", "val", "test")}
                     folder.write_scores(record.trial, TrialScores({0: scores}, roles, True))
     return Results(path)
+
+
+def reported(results, width=80):
+    """The summary and the terminal's text, with every table written."""
+    summary, console = summarise(results), Console(file=io.StringIO(), width=width)
+    write_tables(results, summary)
+    print_summary(results, summary, console)
+    return summary, " ".join(console.file.getvalue().split())

@@ -1,32 +1,19 @@
 import csv
-import io
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 from ad2a.evaluation.comparisons import difference, question
 from ad2a.evaluation.metrics import METRICS
 from ad2a.evaluation.statistics import holm
 from ad2a.report import paper_results, tabulate
-from ad2a.report.export import write_tables
-from ad2a.report.summary import summarise
-from ad2a.report.terminal import print_summary
-from tests.helpers.planted import cohort, plant
+from tests.helpers.planted import cohort, plant, reported
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = ["</script><b>x", "=1+1", "a_b|c%", "[red]\\input{x}"]
-
-
-def reported(results, width=80):
-    """The summary and the terminal's text, with every table written."""
-    summary, console = summarise(results), Console(file=io.StringIO(), width=width)
-    write_tables(results, summary)
-    print_summary(results, summary, console)
-    return summary, " ".join(console.file.getvalue().split())
 
 
 @pytest.fixture(scope="module")
