@@ -48,6 +48,7 @@ class Parameter:
     condition: bool = False  # it says how much data there is, so it is ablated and never chosen
     listed_only: bool = False  # each value needs a store of its own, so it takes no range
     as_written: bool = False  # otherwise, a trial records a whole number as a float
+    meaning: str = ""  # for the report: "In AD2A: ..."
 
     @property
     def is_whole(self) -> bool:
@@ -135,14 +136,50 @@ def _named(*names: str) -> Any:
 
 
 _TABLE = [
-    Parameter("learning_rate", Positive, 1e-4, "learning rate", always_named=True),
-    Parameter("weight_decay", Weight, 0.0, "weight decay", always_named=True),
     Parameter(
-        "dropout", Share, 0.5, "dropout", lambda v: v.is_network and v.network.has_dropout, always_named=True
+        "learning_rate",
+        Positive,
+        1e-4,
+        "learning rate",
+        always_named=True,
+        meaning="the size of the optimiser’s steps",
     ),
-    Parameter("C", Positive, 1.0, "C", lambda v: not v.is_network, "", always_named=True),
     Parameter(
-        "dimensions", Count, 20, "dimensions", lambda v: "dimensions" in v.further, "", always_named=True
+        "weight_decay",
+        Weight,
+        0.0,
+        "weight decay",
+        always_named=True,
+        meaning="how strongly the weights are pulled towards 0",
+    ),
+    Parameter(
+        "dropout",
+        Share,
+        0.5,
+        "dropout",
+        lambda v: v.is_network and v.network.has_dropout,
+        always_named=True,
+        meaning="the share of the head’s units that are switched off at each training step",
+    ),
+    Parameter(
+        "C",
+        Positive,
+        1.0,
+        "C",
+        lambda v: not v.is_network,
+        "",
+        always_named=True,
+        meaning="the inverse strength of the penalty on the coefficients, so a smaller C gives a simpler model",
+    ),
+    Parameter(
+        "dimensions",
+        Count,
+        20,
+        "dimensions",
+        lambda v: "dimensions" in v.further,
+        "",
+        always_named=True,
+        meaning="the size of the subspace that the features are mapped to",
     ),
     Parameter(
         "target_scans",
@@ -154,13 +191,57 @@ _TABLE = [
         "scans",
         always_named=True,
         condition=True,
+        meaning="how many unlabelled target scans adaptation sees",
     ),
-    Parameter("finetune", Share, 0.0, "fine-tuning share", home="target", always_named=True, condition=True),
-    Parameter("recipe", _named(*RECIPES), DEFAULT_RECIPE, "recipe"),
-    Parameter("optimiser", _named("adam", "adamw", "sgd"), "adam", "optimiser", affects="pretraining"),
-    Parameter("schedule", _named("constant", "cosine"), "constant", "schedule", affects="pretraining"),
-    Parameter("augment", Augmentations, (), "augmentation", affects="pretraining"),
-    Parameter("average", Share, 0.0, "share of epochs averaged", affects="pretraining"),
+    Parameter(
+        "finetune",
+        Share,
+        0.0,
+        "fine-tuning share",
+        home="target",
+        always_named=True,
+        condition=True,
+        meaning="the share of target people whose labels are trained on, and who are then not tested",
+    ),
+    Parameter(
+        "recipe",
+        _named(*RECIPES),
+        DEFAULT_RECIPE,
+        "recipe",
+        meaning="a set of defaults for training, the paper’s or a tuned one",
+    ),
+    Parameter(
+        "optimiser",
+        _named("adam", "adamw", "sgd"),
+        "adam",
+        "optimiser",
+        affects="pretraining",
+        meaning="the rule that turns gradients into steps",
+    ),
+    Parameter(
+        "schedule",
+        _named("constant", "cosine"),
+        "constant",
+        "schedule",
+        affects="pretraining",
+        meaning="how the learning rate changes over the epochs",
+    ),
+    Parameter(
+        "augment",
+        Augmentations,
+        (),
+        "augmentation",
+        affects="pretraining",
+        meaning="the random changes that are made to training scans",
+    ),
+    Parameter(
+        "average",
+        Share,
+        0.0,
+        "share of epochs averaged",
+        affects="pretraining",
+        meaning="the last share of the epochs, over which the weights are averaged",
+    ),
     Parameter(
         "head",
         _named("dense", "linear", "pooled"),
@@ -168,28 +249,96 @@ _TABLE = [
         "head",
         lambda v: v.is_network and not v.network.gives_features,
         "model",
+        meaning="the layers that turn the network’s last map into a prediction",
     ),
-    Parameter("remove_shading", Weight, 0.0, "shading removed beyond (mm)", home="model"),
-    Parameter("epochs", Count, 100, "epochs"),
     Parameter(
-        "pretrain_epochs", Whole, 30, "pretraining epochs", lambda v: _adapting(v) and not v.source_free
+        "remove_shading",
+        Weight,
+        0.0,
+        "shading removed beyond (mm)",
+        home="model",
+        meaning="the width of the blur that each scan is divided by, to remove slow changes of brightness (0 is none)",
     ),
-    Parameter("batch_size", Count, 2, "batch size"),
-    Parameter("adapt_batch_size", Whole, 0, "batch size in adaptation", _adapting),
-    Parameter("adapt_epochs", Count, 10, "epochs without the source", lambda v: v.source_free),
-    Parameter("adapt_rate", Weight, 0.0, "learning rate in adaptation", _adapting, affects="adaptation"),
+    Parameter(
+        "epochs", Count, 100, "epochs", meaning="the passes over the training scans, pretraining included"
+    ),
+    Parameter(
+        "pretrain_epochs",
+        Whole,
+        30,
+        "pretraining epochs",
+        lambda v: _adapting(v) and not v.source_free,
+        meaning="the first epochs, on the source alone",
+    ),
+    Parameter("batch_size", Count, 2, "batch size", meaning="the scans of each domain in one training step"),
+    Parameter(
+        "adapt_batch_size",
+        Whole,
+        0,
+        "batch size in adaptation",
+        _adapting,
+        meaning="the scans of each domain in one step of adaptation (0 is the usual number)",
+    ),
+    Parameter(
+        "adapt_epochs",
+        Count,
+        10,
+        "epochs without the source",
+        lambda v: v.source_free,
+        meaning="the epochs of adaptation on the target alone",
+    ),
+    Parameter(
+        "adapt_rate",
+        Weight,
+        0.0,
+        "learning rate in adaptation",
+        _adapting,
+        affects="adaptation",
+        meaning="the size of the optimiser’s steps while adapting (0 is the learning rate)",
+    ),
     Parameter(
         "sources",
         _named("merged", "separate"),
         "merged",
         "source domains",
         lambda v: v.is_network and v.adapts and not v.source_free,
+        meaning="whether adaptation takes several source domains as one, or keeps them apart",
     ),
-    Parameter("finetune_epochs", Count, 10, "fine-tuning epochs", home="target"),
-    Parameter("patience", Whole, 0, "patience", lambda v: v.is_network and (v.source_free or not v.adapts)),
-    Parameter("class_weights", bool, False, "class weights", _every),
-    Parameter("threshold", Threshold, "0.5", "threshold", _every),
-    Parameter("precision", Precision, "auto", "precision"),
+    Parameter(
+        "finetune_epochs",
+        Count,
+        10,
+        "fine-tuning epochs",
+        home="target",
+        meaning="the epochs of training on labelled target people",
+    ),
+    Parameter(
+        "patience",
+        Whole,
+        0,
+        "patience",
+        lambda v: v.is_network and (v.source_free or not v.adapts),
+        meaning="the epochs without a lower validation loss after which training stops (0 is never)",
+    ),
+    Parameter(
+        "class_weights",
+        bool,
+        False,
+        "class weights",
+        _every,
+        meaning="whether rarer classes weigh more in training",
+    ),
+    Parameter(
+        "threshold",
+        Threshold,
+        "0.5",
+        "threshold",
+        _every,
+        meaning="where a probability becomes a class, at 0.5 or at Youden’s best point on validation scans",
+    ),
+    Parameter(
+        "precision", Precision, "auto", "precision", meaning="the type of number that training computes in"
+    ),
     Parameter(
         "channels",
         Channels,
@@ -197,8 +346,16 @@ _TABLE = [
         "channels",
         lambda v: v.is_network and "channels" in v.network.takes,
         "model",
+        meaning="the width of each stage of the encoder",
     ),
-    Parameter("crop", Literal[True, False, "tight"], True, "crop", home="model"),
+    Parameter(
+        "crop",
+        Literal[True, False, "tight"],
+        True,
+        "crop",
+        home="model",
+        meaning="whether the scans’ empty border is cut off",
+    ),
     Parameter(
         "resolution",
         Weight,
@@ -207,6 +364,7 @@ _TABLE = [
         lambda v: v.reads in ("volumes", "voxels"),
         "model",
         listed_only=True,
+        meaning="the size of the voxels that are trained on (0 is the files’ own)",
     ),
     # A trial records a file's name, and the study its path.
     Parameter(
@@ -218,6 +376,7 @@ _TABLE = [
         "starting weights",
         lambda v: v.has_weights,
         "",
+        meaning="the file of weights that training starts from",
     ),
 ]
 PARAMETERS = {parameter.name: parameter for parameter in _TABLE}
@@ -235,17 +394,27 @@ def weight_parameter(name: str) -> Parameter:
     return weight
 
 
+@cache
+def _weight_of(name: str, loss: str) -> Parameter:
+    meaning = f"the weight in training of {loss_entry(loss).description}"
+    return replace(weight_parameter(name), meaning=meaning)
+
+
 def parameters_of(variant: Variant) -> dict[str, Parameter]:
     """Any other is not sampled for the variant, and is empty in its results."""
     usual = [entry.weight for entry in LOSSES.values()]
     weights = sorted(variant.losses, key=lambda name: usual.index(name) if name in usual else len(usual))
-    own = {name: weight_parameter(name) for name in weights}
+    own = {name: _weight_of(name, variant.losses[name]) for name in weights}
     own |= {name: parameter for name, parameter in PARAMETERS.items() if parameter.applies(variant)}
     positive = {name for loss in variant.losses.values() for name in loss_entry(loss).positive}
     for name, default in variant.all_options.items():
         kind, written = Positive if name in positive else Value, name in variant.written_options
+        meaning = f"an option of {'the network' if name in variant.options_of() else 'a loss'}"
         own.setdefault(
-            name, Parameter(name, kind, default, name, home="", always_named=written, as_written=True)
+            name,
+            Parameter(
+                name, kind, default, name, home="", always_named=written, as_written=True, meaning=meaning
+            ),
         )
     return own | {name: replace(own[name], grid=grid) for name, grid in variant.grids.items()}
 

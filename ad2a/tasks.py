@@ -20,6 +20,7 @@ from ad2a.evaluation.statistics import Uncertainty
 class Metric(NamedTuple):
     label: str  # in a heading
     words: str  # in a sentence
+    meaning: str  # in the report's glossary
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,19 @@ CLASSIFICATION = TaskKind(
     loss_words="classification loss",
     baseline_words="logistic regression with an L2 penalty of inverse strength C as the classifier",
     metrics={
-        "auc": Metric("AUC", "AUC"),
-        "acc": Metric("ACC", "accuracy"),
-        "bacc": Metric("BACC", "balanced accuracy"),
-        "sen": Metric("SEN", "sensitivity"),
-        "spe": Metric("SPE", "specificity"),
+        "auc": Metric(
+            "AUC",
+            "AUC",
+            "The area under the ROC curve: how often a case scores above a non-case. Chance is 0.5.",
+        ),
+        "acc": Metric("ACC", "accuracy", "Accuracy: the share of scans that are given the right class."),
+        "bacc": Metric(
+            "BACC", "balanced accuracy", "Balanced accuracy: the mean of each class’s own accuracy."
+        ),
+        "sen": Metric(
+            "SEN", "sensitivity", "Sensitivity: the share of cases (the task’s first class) that are found."
+        ),
+        "spe": Metric("SPE", "specificity", "Specificity: the share of non-cases that are called so."),
     },
     sign=1,
     limits=dict.fromkeys(metrics.METRICS, (0, 1)),
@@ -126,11 +135,19 @@ REGRESSION = TaskKind(
     loss_words="regression loss",
     baseline_words="ridge regression with a penalty of inverse strength C",
     metrics={
-        "mae": Metric("MAE", "MAE"),
-        "rmse": Metric("RMSE", "RMSE"),
-        "r2": Metric("R²", "R²"),
-        "r": Metric("r", "correlation"),
-        "slope": Metric("slope", "error slope"),
+        "mae": Metric(
+            "MAE", "MAE", "The mean absolute error, in the predicted value’s units. Lower is better."
+        ),
+        "rmse": Metric(
+            "RMSE", "RMSE", "The root of the mean squared error, in which large errors weigh more."
+        ),
+        "r2": Metric(
+            "R²", "R²", "The share of the true values’ variance that is explained. It can be negative."
+        ),
+        "r": Metric("r", "correlation", "The correlation of predicted and true values."),
+        "slope": Metric(
+            "slope", "error slope", "How the error changes with the true value. At 0 it does not."
+        ),
     },
     sign=-1,
     limits=regression.LIMITS,

@@ -87,7 +87,7 @@ def build(path: Path) -> dict[str, float]:
 def browse(path: Path) -> dict[str, float]:
     from playwright.sync_api import sync_playwright
 
-    from tests.report.test_page_browser import FLAGS, LAPTOP
+    from tests.helpers.browser import FLAGS, LAPTOP
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)

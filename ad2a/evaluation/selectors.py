@@ -86,6 +86,17 @@ def _nearest_to_paper(candidates: Sequence[Candidate]) -> np.ndarray:
     return -np.array([distance(candidate.parameters) for candidate in candidates])
 
 
+# For the report: what each selector or combination prefers, where its name does not say it.
+MEANINGS = {
+    "iwcv": "a low validation loss, where scans that resemble the target count more",
+    "dev": "a low importance-weighted loss, estimated with less variance",
+    "entropy": "confident predictions on the target",
+    "infomax": "confident predictions on the target that also use every class",
+    "class_ami": "predicted classes that agree with clusters of the target’s features",
+    "ensv": "predictions that agree with the mean of all trials",
+    "ensemble": "no one configuration, but the mean of their predictions",
+    "average": "no one configuration, but one network with their mean weights",
+}
 SELECTORS: dict[str, Selector] = {
     **{name: _mean_over_seeds(objective) for name, objective in OBJECTIVES.items()},
     "ensv": _ensemble_agreement,

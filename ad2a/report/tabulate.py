@@ -196,7 +196,7 @@ def effects(group: FoldGroup) -> Columns:
     }
 
 
-def _levels(group: FoldGroup) -> Iterator[tuple[str, str, np.ndarray]]:
+def levels_of(group: FoldGroup) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each factor and level, and which of the cohort's scans have it."""
     cohort = group.results.cohort
     bands = pd.cut(cohort["age"], [*AGE_BANDS.values(), np.inf], right=False, labels=list(AGE_BANDS))
@@ -207,7 +207,7 @@ def _levels(group: FoldGroup) -> Iterator[tuple[str, str, np.ndarray]]:
 
 
 def subgroups(group: FoldGroup) -> Columns:
-    levels, contrasts = list(_levels(group)), [[(1.0, configs)] for configs in group.finished.values()]
+    levels, contrasts = list(levels_of(group)), [[(1.0, configs)] for configs in group.finished.values()]
     parts = [group.within(members).measure(contrasts) for *_, members in levels]
     found = metric_columns(group.kind.uncertainty.joined(parts) if parts else group.evaluator.measure([]))
     scans = [group.labelled[members[group.labelled]] for *_, members in levels]

@@ -219,14 +219,16 @@ def _group(
         source, target = first["source_prevalence"], first["target_prevalence"]
         shares = f"The positive class is {source:.0%} of the source and {target:.0%} of the target."
         yield Text(f"{cells.PREVALENCE} {shares}", "yellow")
+    flat, collapsed = variants["flat"], variants["collapsed"]
+    same_score = "Gives every target scan the same score in {} trials"
+    one_class = "Predicts one class for everyone in {} trials, which moves ACC and not AUC"
     for note, rows in (
         ("No complete configuration", variants["folds"] == 0),
         (f"Not complete in all {folds} folds", variants["folds"].between(1, folds - 1)),
-        ("Gives every target scan the same score in some trials", variants["flat"] > 0),
-        (
-            "Predicts one class for everyone in some trials, which moves ACC and not AUC",
-            variants["collapsed"] > variants["flat"],
-        ),
+        (same_score.format("all"), flat == 1),
+        (same_score.format("some"), flat.between(0, 1, "neither")),
+        (one_class.format("all"), (collapsed == 1) & (flat < 1)),
+        (one_class.format("some"), (collapsed < 1) & (flat < collapsed)),
     ):
         if rows.any():
             yield Text(f"{note}: {', '.join(variants['variant'][rows])}.", "yellow")

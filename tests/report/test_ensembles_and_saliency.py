@@ -28,7 +28,7 @@ from tests.helpers import runs
 from tests.helpers.fake_runs import fake_run
 from tests.helpers.jobs import recording
 from tests.inference.test_ensembles import rewrite
-from tests.report.test_page_browser import Reader, browser  # noqa: F401
+from tests.helpers.browser import Reader
 from tests.search.choosing.test_search import permuted
 from tests.test_cli import invoke
 
@@ -130,7 +130,7 @@ def test_no_mean_is_of_few_people_however_many_scans_they_have(tmp_path):
     assert [many.cohort["person"].iloc[rows].nunique() for rows in maps.scans.values()] == [12, 12]
 
 
-def test_the_page_draws_the_maps_with_the_seeds_agreement(browser, results):  # noqa: F811
+def test_the_page_draws_the_maps_with_the_seeds_agreement(browser, results):
     reader = Reader(browser, results.folder.path)
     (maps,) = wanted_maps(results)
     stored = results.folder.read_inspection(maps.name)

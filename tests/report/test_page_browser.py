@@ -1,14 +1,12 @@
 """report.html in a real browser, offline."""
 
 import io
-import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import ViewportSize, sync_playwright
 
 from ad2a.report.page import write_page
 from ad2a.report.page.sections import SECTIONS
@@ -18,73 +16,15 @@ from ad2a.runs.tables import write_trials
 from ad2a.study_file import load_study
 from search.driver import search
 from tests.helpers import runs
+from tests.helpers.browser import LAPTOP, Reader
 from tests.helpers.fake_runs import fake_run
 
-FLAGS = [
-    *["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"],
-    *["--disable-sync", "--disable-gpu", "--enable-unsafe-swiftshader"],
-]
-LAPTOP: ViewportSize = {"width": 1366, "height": 768}
 MARKUP, FORMULA = "</script><b>x", "=SUM(1,1)"
 TASK, TRANSFER = f"{MARKUP} vs {FORMULA}", f"{FORMULA} -> {MARKUP}"
 SHOWN = """section => JSON.stringify([
   [...section.querySelectorAll(".plot")].map(plot => plot.data),
   [...section.querySelectorAll("td")].map(td => td.textContent)
 ])"""
-
-
-class Reader:
-    """A page, with all that it logged as an error or asked of the network."""
-
-    def __init__(self, browser, path, clock=False):
-        self.results = Results(path)
-        self.page, self.problems = browser.new_page(viewport=LAPTOP, offline=True), []
-        self.page.on(
-            "console", lambda message: message.type == "error" and self.problems.append(message.text)
-        )
-        self.page.set_default_timeout(120_000)  # WebGL in software, on a busy machine
-        self.page.on("pageerror", lambda error: self.problems.append(error.stack))
-        self.page.on(
-            "request",
-            lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or self.problems.append(sent.url),
-        )
-        if clock:
-            self.page.clock.install()
-        self.page.goto(write_page(self.results, summarise(self.results)).as_uri())
-
-    def look(self, name):
-        """Scroll through a section or a card until its figures are drawn."""
-        waiting = f"#{name}[aria-busy=true], #{name} [aria-busy=true]"
-        self.page.wait_for_function(
-            "waiting => { const next = document.querySelector(waiting); next?.scrollIntoView(); return !next }",
-            arg=waiting,
-            polling=40,
-        )
-        assert not self.problems
-        return self.page.locator(f"#{name}")
-
-    def pick(self, **choices):
-        for name, value in choices.items():
-            self.page.locator(f"select[name={name}]").first.select_option(value)
-
-    def traces(self, card):
-        return self.look(card).locator(".plot").evaluate("plot => plot.data")
-
-    def trace(self, card, name):
-        return next(trace for trace in self.traces(card) if trace.get("name") == name)
-
-    def download(self, card, kind):
-        with self.page.expect_download() as started:
-            self.look(card).get_by_role("button", name=kind, exact=True).click()
-        return started.value.path().read_bytes()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +54,7 @@ def opened(browser, tmp_path_factory):
 
 @pytest.fixture
 def reader(opened):
-    opened.page.evaluate("() => { for (const key in state) delete state[key]; choose({}) }")
+    opened.reset()
     yield opened
     assert not opened.problems
 
@@ -135,7 +75,7 @@ def test_figures_are_drawn_only_when_in_view_and_without_an_error(reader):
     for section in SECTIONS:
         shown = reader.look(section.name)
         if section.name == "saliency":  # a simulated run has no networks to compute it from
-            assert "This setting has no maps" in shown.inner_text()
+            assert shown.is_hidden() and "This setting has no maps" in reader.look("left-out").inner_text()
         else:
             assert shown.locator(".plot svg, table, .prose").count()
 
@@ -217,7 +157,7 @@ def test_a_leaky_split_is_marked_and_recommends_nothing(reader):
     assert "No recommendation" in reader.page.locator("[data-group='1']").inner_text()
     assert "selected" not in [trace["name"] for trace in reader.traces("surface-map")]
     unmarked = reader.page.locator("figure:not(:has(mark))").evaluate_all("all => all.map(own => own.id)")
-    assert {name.split("-")[0] for name in unmarked} == {"splits", "compute", "methods"}
+    assert {name.split("-")[0] for name in unmarked} == {"selectors", "splits", "compute", "methods"}
     assert b"scan (leaky); synthetic data" in reader.download("variants-scores", "SVG")
 
 

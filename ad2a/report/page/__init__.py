@@ -12,13 +12,26 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from ad2a.files import write
 from ad2a.report.page.encode import to_json
+from ad2a.report.page.glossary import glossary
 from ad2a.report.page.overview import overview
 from ad2a.report.page.run import Run
 from ad2a.report.page.sections import SECTIONS, shared
 from ad2a.report.summary import Summary
 from ad2a.runs.results import Results
 
-SCRIPTS = ("text", "tables", "plots", "brains", "cards", "sites", "values", "page")
+SCRIPTS = (
+    "text",
+    "tables",
+    "plots",
+    "brains",
+    "cards",
+    "sites",
+    "values",
+    "address",
+    "glossary",
+    "print",
+    "page",
+)
 
 
 def _asset(name: str) -> str:
@@ -38,6 +51,7 @@ def write_page(results: Results, summary: Summary) -> Path:
     ).get_template("page.html")
     page = template.render(
         overview=overview(run),
+        glossary=glossary(run),
         digits=data["task"]["digits"],
         sections=SECTIONS,
         style=_asset("page.css"),

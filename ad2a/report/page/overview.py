@@ -1,22 +1,21 @@
 """The first screen: what was selected, what it scored, and what can be told from noise."""
 
 import math
-import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ad2a.evaluation.statistics import LEVEL
 from ad2a.models.variants import Variant
-from ad2a.report.cells import who_saw_the_target
 from ad2a.report.groups import FoldGroup
 from ad2a.report.page import words
+from ad2a.report.page.flags import facts, flags
 from ad2a.report.page.run import Run
 from ad2a.report.page.scale import Scale
 from ad2a.report.page.sites import only_sites, site_findings, site_lines
-from ad2a.runs.status import duration
 from ad2a.tasks import TaskKind
 
 VERBS = {"gain": "helped", "loss": "hurt"}
@@ -27,11 +26,6 @@ class Interval(NamedTuple):
     value: float
     low: float
     high: float
-
-
-class Flag(NamedTuple):
-    name: str
-    text: str
 
 
 @dataclass
@@ -45,12 +39,14 @@ class Line:
     recommends: bool
     people: int
     scale: Scale
-    variant: str = ""
+    variants: list[str] = field(default_factory=list)  # of its choice, which can differ between folds
     parameters: str = ""
     score: Interval | None = None
     ensemble: Interval | None = None  # its score, where every fold chose one variant
     contrast: str = ""
     gain: Interval | None = None
+    gain_of: str = ""  # the variant whose gain it is, if that is not the choice
+    why_no_gain: str = ""  # of the choice itself
     verdict: str = ""
     tone: str = "plain"  # or "gain" or "loss", where the difference is beyond noise
     evidence: str = ""
@@ -68,8 +64,8 @@ def overview(run: Run) -> dict[str, Any]:
     return {
         "headline": headline,
         "detail": detail,
-        "flags": _flags(run),
-        "facts": _facts(run),
+        "flags": flags(run),
+        "facts": facts(run),
         "lines": lines,
         "sites": site_lines(run),
         "folded": only_sites(run),
@@ -98,9 +94,9 @@ def _line(run: Run, group: FoldGroup, variants: pd.DataFrame) -> Line:
     best = {fold: group.scored[config] for fold, config in group.chosen(None).items()}
     if not best:
         return line
-    chosen = Counter(row["variant"] for row in best.values())
+    chosen = run.choices(group)
     name = chosen.most_common(1)[0][0]
-    line.variant = " or ".join(chosen)
+    line.variants = [variant for variant, _ in chosen.most_common()]
     kinds = set(map(run.described, best.values()))
     line.parameters = kinds.pop() if len(kinds) == len(chosen) == 1 else "chosen anew in each fold"
     # Each fold's own choice is scored, as one fold's test people helped to make another's.
@@ -123,10 +119,18 @@ def _line(run: Run, group: FoldGroup, variants: pd.DataFrame) -> Line:
     ]
     if compared:
         _judge(line, rows[compared[0]], kind)
-    line.cautions = _cautions(line, rows[name], len(best), len(group.settings), kind)
-    if compared and list(chosen) != compared[:1] and line.recommends:
-        line.cautions.insert(0, f"The gain is that of {compared[0]}, and not of the overall choice.")
+    if line.variants != compared[:1]:
+        line.gain_of, line.why_no_gain = "".join(compared[:1]), _why_no_gain(run, line.variants)
+    line.cautions = _cautions(line, rows[name], group)
     return line
+
+
+def _why_no_gain(run: Run, names: list[str]) -> str:
+    if len(names) > 1:
+        return "The folds chose differently."
+    if _changed(run.results.variants[names[0]]):
+        return f"{names[0]} has no unadapted control with a result."
+    return f"{names[0]} does not adapt."
 
 
 def _changed(variant: Variant) -> bool:
@@ -148,15 +152,19 @@ def _judge(line: Line, row: Record, kind: TaskKind) -> None:
         line.verdict = f"A {line.tone} beyond noise"
 
 
-def _cautions(line: Line, row: Record, done: int, folds: int, kind: TaskKind) -> list[str]:
+def _cautions(line: Line, row: Record, group: FoldGroup) -> list[str]:
+    kind, best = group.kind, group.chosen(None)
+    trials = len(best) * len(group.study.seeds)
+    flat, collapsed = (
+        round(trials * np.nan_to_num(group.mean(best, name))) for name in ("flat", "collapsed")
+    )
     cautions = {
-        f"Only {done} of {folds} folds have a result.": done < folds,
+        f"Only {len(best)} of {len(group.settings)} folds have a result.": len(best) < len(group.settings),
         f"The {kind.headline_label} cannot be shown to beat {_guess(kind)}.": line.score
         and not line.beats_a_guess,
-        "The selected model gives every target scan the same score in some trials.": row["flat"] > 0,
-        "The selected model predicts one class for everyone in some trials, which moves ACC and not AUC.": (
-            row["collapsed"] > row["flat"]
-        ),
+        f"It gives every target scan the same score in {words.share(flat, trials, 'trial')}.": flat > 0,
+        f"It predicts one class for everyone in {words.share(collapsed, trials, 'trial')}, which moves "
+        "accuracy and not AUC.": collapsed > flat,
     }
     if row.get("prevalence_shift"):
         shares = (
@@ -169,10 +177,10 @@ def _cautions(line: Line, row: Record, done: int, folds: int, kind: TaskKind) ->
 def _headline(run: Run, lines: list[Line]) -> tuple[str, str]:
     if {record.state for record in run.results.records.values()} == {"failed"}:
         return "Every trial failed.", "See Trials for the kinds of failure."
-    if not any(line.variant for line in lines):
+    if not any(line.variants for line in lines):
         return "No configuration is complete yet.", "A result needs all the seeds of a configuration."
     lines = [line for line in lines if line.recommends]
-    if not any(line.variant for line in lines):
+    if not any(line.variants for line in lines):
         return "Only leaky splits have results so far.", "They give no recommendation."
     if not (scored := [line for line in lines if line.score]):
         return (
@@ -220,52 +228,3 @@ def _findings(run: Run, scored: list[Line]) -> tuple[str, str]:
     if any((table["p_holm"] < LEVEL).any() for table in (pairs, effects, points)):
         detail = "What stands out in one setting does not survive a correction over the whole run."
     return "Nothing can be told apart.", detail
-
-
-def _flags(run: Run) -> list[Flag]:
-    progress, flags = run.results.progress, []
-    states = Counter(record.state for record in run.results.records.values())
-    if run.results.info.synthetic:
-        flags.append(Flag("Synthetic data", "These figures say nothing about any disease."))
-    if progress and run.state != "finished":
-        ended = f"{states.total() - states['unfinished']:,} of {progress.planned:,} trials have ended"
-        if run.state == "running":
-            left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
-            flags.append(Flag("Still running", f"{ended}{left}. Under report --watch, this page keeps up."))
-        else:
-            flags.append(Flag(run.state.capitalize(), f"{ended}. The same command resumes the run."))
-    if run.results.damage:
-        flags.append(Flag("Damaged files", textwrap.shorten(run.results.damage.replace("\n", " · "), 600)))
-    if run.results.unmade:
-        flags.append(Flag("No average yet", run.results.unmade_note))
-    if states["failed"]:
-        flags.append(Flag(f"{words.count(states['failed'], 'trial')} failed", "See Trials."))
-    if len(run.study.seeds) == 1:
-        flags.append(Flag("One seed", "Seed noise is unmeasured, so every interval is too narrow."))
-    if len(run.study.seeds) == 2:
-        flags.append(Flag("Two seeds", "So few give wide intervals. Add seeds to narrow them."))
-    if leaky := list(dict.fromkeys(group.key["split"] for group in run.groups if group.leaky)):
-        end = (
-            "and give no recommendation" if len(leaky) < len(run.study.splits) else "so scores are optimistic"
-        )
-        flags.append(
-            Flag("Leaky splits", f"Splits by {words.listed(leaky)} put a person on both sides, {end}.")
-        )
-    if seen := who_saw_the_target(run.study):
-        flags.append(Flag("Target scans", seen))
-    if run.study.uses_target_labels or run.configurations["finetune"].any():
-        flags.append(
-            Flag("Target labels used", "Some served selection or fine-tuning. Those people were not tested.")
-        )
-    return flags
-
-
-def _facts(run: Run) -> list[str]:
-    info, progress = run.results.info, run.results.progress
-    return [
-        {"search": "Search", "ablate": "Ablation"}[info.command] + f" of {info.created[:10]}",
-        words.count(len(run.results.records), "trial"),
-        words.count(len(run.study.seeds), "seed"),
-        words.count(run.scans_in(run.study.all_settings())["person"].nunique(), "person", "people"),
-        *([duration(progress.elapsed)] if progress else []),
-    ]

@@ -10,6 +10,7 @@ from ad2a.evaluation.metrics import scored_classes
 from ad2a.report.groups import FoldGroup
 from ad2a.report.page.encode import rounded
 from ad2a.report.page.run import Run
+from ad2a.report.page.subgroups import subgroups
 
 RATES = np.linspace(0, 1, 101)
 MOST_BINS, FEWEST_IN_BIN = 10, 8
@@ -17,9 +18,8 @@ MOST_DOTS, MOST_DOTS_IN_ALL = 500, 40_000  # in a figure, and in the whole page
 
 
 def predictions(run: Run) -> dict[str, Any]:
-    subgroups = run.numbered(run.summary.subgroups)
     if not run.results.kind.has_classes:
-        return {"scatters": _scatters(run), "subgroups": subgroups}
+        return {"scatters": _scatters(run), "subgroups": subgroups(run)}
     return {
         "rates": RATES,
         "curves": [
@@ -29,7 +29,7 @@ def predictions(run: Run) -> dict[str, Any]:
             for curve in _curves(run, group, variant)
         ],
         "confusion": run.numbered(run.summary.confusion),
-        "subgroups": subgroups,
+        "subgroups": subgroups(run),
     }
 
 

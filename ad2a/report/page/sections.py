@@ -14,6 +14,7 @@ from ad2a.report.page.parameters import parameters
 from ad2a.report.page.predictions import predictions
 from ad2a.report.page.run import Run
 from ad2a.report.page.saliency import saliency
+from ad2a.report.page.selectors import selectors
 from ad2a.report.page.slices import slices
 from ad2a.report.page.surface import surface
 from ad2a.report.page.trials import compute, trials
@@ -29,10 +30,13 @@ class Section(NamedTuple):
 SECTIONS = [
     Section("surface", "Surface", "How does the score change over two of the parameters?", surface),
     Section("slices", "Slices", "What does each parameter do, with the others held?", slices),
-    Section("variants", "Variants", "Which parts of the model earn their place?", comparisons.variants),
     Section(
-        "selectors", "Selectors", "What did it cost to choose without test labels?", comparisons.selectors
+        "variants",
+        "Variants",
+        "Which variants differ, and what does each part of a model add?",
+        comparisons.variants,
     ),
+    Section("selectors", "Selectors", "What did it cost to choose without test labels?", selectors),
     Section("transfers", "Transfers", "Which source serves which target?", comparisons.transfers),
     Section(
         "splits", "Splits and leakage", "Did the model learn the task, or the people?", comparisons.splits
@@ -82,6 +86,8 @@ def shared(run: Run) -> dict[str, Any]:
             {
                 **group.key,
                 "site": group.settings[0].left_out,
+                "pooled": group.settings[0].pooled,
+                "choices": run.choices(group).most_common(),
                 **{"number": number, "leaky": group.leaky, "recommends": run.recommends(group)},
                 **{"classes": group.classes, "folds": len(group.settings), "labelled": len(group.labelled)},
             }

@@ -49,6 +49,13 @@ def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def share(some: int, total: int, one: str) -> str:
+    """As in "2 of its 3 trials" or "all its 3 trials"."""
+    if total == 1:
+        return f"its one {one}"
+    return f"{'all' if some == total else f'{some} of'} its {count(total, one)}"
+
+
 def count_range(numbers: Collection[int], one: str, many: str = "") -> str:
     """As in "3 scans" or "3 to 5 scans"."""
     return f"{min(numbers):,} to " * (min(numbers) < max(numbers)) + count(max(numbers), one, many)

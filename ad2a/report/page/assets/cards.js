@@ -6,6 +6,7 @@
 //   about: what an exported figure is of, where that is not the picked setting
 // A figure is drawn only once it is near the window, and one at a time, so that the page keeps answering.
 
+const SIGN_MS = 3000;
 const cards = new Map();
 
 function watcher(key, options) {
@@ -61,6 +62,25 @@ async function draw(card) {
   });
   if (isNew) canvas.on("plotly_relayout", (change) => card.spec.onRelayout?.(change));
   if (card.wanted === wanted) figure.ariaBusy = "false";
+}
+
+function erase(card) {
+  window.Plotly?.purge(card.canvas);
+  card.drawn = null;
+  card.figure.ariaBusy = "true";
+}
+
+/** Where the browser keeps the clipboard from the page, the text is selected for the reader to copy. */
+async function copyText({ spec, figure }, button) {
+  try {
+    await navigator.clipboard.writeText(spec.prose);
+    button.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(figure.querySelector(".prose"));
+    button.textContent = "Selected: press Ctrl+C";
+  }
+  button.classList.add("done");
+  setTimeout(() => Object.assign(button, { textContent: button.name, className: "" }), SIGN_MS);
 }
 
 function save(name, href) {
@@ -124,7 +144,7 @@ function cardOf(spec, group) {
       button(format.toUpperCase(), () => saveImage(card, format)),
     ),
     spec.rows && button("CSV", () => saveRows(card)),
-    spec.prose && button("Copy", () => navigator.clipboard.writeText(spec.prose)),
+    spec.prose && button("Copy", (event) => copyText(card, event.currentTarget)),
   );
   const paragraphs = ["prose", "empty", "warning", "note"].map(
     (kind) => spec[kind] && element("p", { className: kind }, spec[kind]),

@@ -1,9 +1,7 @@
-// Pickers and sections. All that the reader has picked lives in the address, so it outlasts a refresh.
+// Pickers and sections. What is picked is kept in `state` (see address.js).
 
 const REFRESH_MS = 15000;
-const state = Object.fromEntries(
-  [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value),
-);
+const SETTING_KEYS = ["task", "transfer", "split"];
 const sections = new Map();
 
 /** `cardsOf(data, view)` gives the section's cards, and asks `view` for the pickers that it needs. */
@@ -11,16 +9,19 @@ function section(name, cardsOf) {
   sections.set(name, cardsOf);
 }
 
-function remember(changes) {
-  history.replaceState(null, "", `#${new URLSearchParams(Object.assign(state, changes))}`);
+/** Change the figures where they are. Back undoes it. */
+function choose(changes) {
+  addStep(changes);
+  inPlace(render);
 }
 
-function choose(changes) {
-  const [home, name] = [document.activeElement.closest("[id]"), document.activeElement.name];
-  remember(changes);
-  render();
-  if (name) home.querySelector(`[name="${CSS.escape(name)}"]`)?.focus({ preventScroll: true });
-}
+/** Changes that take the keys which pass `test` out of the address. */
+const without = (test) =>
+  Object.fromEntries(
+    Object.keys(state)
+      .filter(test)
+      .map((key) => [key, undefined]),
+  );
 
 /** Gives `pick(key, label, options, usual)`, which adds a picker to the form and returns its value. */
 function pickersIn(form) {
@@ -31,12 +32,12 @@ function pickersIn(form) {
     const find = (wanted) => pairs.find(([value]) => String(value) === String(wanted));
     const [picked] = find(state[key]) ?? find(usual) ?? pairs[0];
     const choices = pairs.map(([value, text]) => new Option(text, value, false, value === picked));
-    const onchange = (event) => choose({ [key]: event.target.value });
+    const onchange = (event) => choose({ ...without(isPageKey), [key]: event.target.value });
     form.append(
       element(
         "label",
         {},
-        label,
+        element("span", {}, label),
         element("select", { name: key, disabled: pairs.length < 2, onchange }, ...choices),
       ),
     );
@@ -64,10 +65,20 @@ function viewOf(group, metric, pick) {
     own: (rows) => where(rows, { group: group.number }),
     /** Why there is no score to show. */
     lacking: points.some((point) => point.state === "complete") ? NO_LABELS : NO_RESULT,
+    /** It opens on the setting's choice. If it cannot show the variant that is wanted, `instead` says so. */
     variant(names) {
       const options = Object.keys(RUN.variants).filter((name) => names.includes(name));
-      return pick("variant", "Variant", options, RUN.featured.find((name) => options.includes(name)));
+      const choices = group.choices.map(([name]) => name);
+      const usual = [...choices, ...RUN.featured].find((name) => options.includes(name));
+      const labelled = options.map((name) => [name, markedVariant(name, group)]);
+      const shown = pick("variant", "Variant", labelled, usual);
+      const wanted = Object.hasOwn(RUN.variants, state.variant) ? state.variant : choices[0];
+      if (shown && wanted && shown !== wanted)
+        this.instead = `This section has nothing on ${markedVariant(wanted, group)}, and shows ${shown}.`;
+      return shown;
     },
+    /** A note for a figure that is in another metric than the picked one. */
+    unlessIn: (shown) => shown !== metric && `This is in ${METRICS[shown]}: it is not computed for ${METRICS[metric]}.`,
     /** Folds search apart, so they are shown together only for values that are complete in all of them. */
     fold(rows) {
       if (group.folds === 1) return 0;
@@ -80,44 +91,48 @@ function viewOf(group, metric, pick) {
 }
 
 function render() {
-  const pick = pickersIn(document.getElementById("pickers"));
+  const pick = pickersIn(pickerBar);
   const group = pickSetting(pick);
   const metric = pick("metric", "Metric", Object.entries(METRICS));
+  markTerms(pickerBar);
   for (const line of document.querySelectorAll("[data-group]")) {
     line.ariaCurrent = Number(line.dataset.group) === group.number ? "true" : null;
   }
-  for (const [name, cardsOf] of sections) {
-    const home = document.getElementById(name);
-    const specs = cardsOf(RUN.sections[name], viewOf(group, metric, pickersIn(home.querySelector("form"))));
-    const [figures, holder] = [
-      specs.filter(Boolean).map((spec) => cardOf(spec, group)),
-      home.querySelector(".cards"),
-    ];
-    // Moving a card that stays would make the page jump.
-    for (const old of [...holder.children]) if (!figures.includes(old)) old.remove();
-    figures.forEach(
-      (figure, at) =>
-        holder.children[at] === figure || holder.insertBefore(figure, holder.children[at] ?? null),
-    );
-  }
+  const leftOut = [...sections.keys()].flatMap((name) => renderSection(name, group, metric));
+  document.querySelector("#left-out dl").replaceChildren(...leftOut);
+  document.getElementById("left-out").hidden = !leftOut.length;
+  document.getElementById("each-site")?.toggleAttribute("open", "each-site" in state);
   drawNearby();
 }
 
-function followNavigation() {
-  const links = [...document.querySelectorAll("nav a")];
-  const homeOf = (link) => document.querySelector(link.getAttribute("href"));
-  const mark = () => {
-    const current = links.findLast((link) => homeOf(link).getBoundingClientRect().top < innerHeight / 3);
-    for (const link of links) link.ariaCurrent = link === current ? "true" : null;
-  };
-  for (const link of links) {
-    link.onclick = (event) => {
-      event.preventDefault(); // the address holds the pickers
-      homeOf(link).scrollIntoView();
-    };
-  }
-  addEventListener("scroll", mark, { passive: true });
-  mark();
+/** A section with nothing to show is left out, unless the reader is in it. Gives its line in the list of those. */
+function renderSection(name, group, metric) {
+  const home = document.getElementById(name);
+  const [form, holder, instead] = ["form", ".cards", ".instead"].map((part) => home.querySelector(part));
+  const view = viewOf(group, metric, pickersIn(form));
+  const specs = sections.get(name)(RUN.sections[name], view).filter(Boolean);
+  const figures = specs.map((spec) => cardOf(spec, group));
+  // Moving a card that stays would make the page jump.
+  for (const old of [...holder.children]) if (!figures.includes(old)) old.remove();
+  figures.forEach(
+    (figure, at) => holder.children[at] === figure || holder.insertBefore(figure, holder.children[at] ?? null),
+  );
+  Object.assign(instead, { textContent: view.instead ?? "", hidden: !view.instead });
+  markTerms(home);
+  const isEmpty = specs.every((spec) => spec.empty) && !form.querySelector("select:enabled");
+  const link = document.querySelector(`nav [data-section="${name}"]`);
+  home.hidden = link.hidden = isEmpty && state.section !== name;
+  const why = sentences(...distinct(column(specs, "empty")));
+  return home.hidden ? [element("div", {}, element("dt", {}, link.text), element("dd", {}, why))] : [];
+}
+
+/** Open a line of the findings on its own choice, and move to the first figures of that choice. */
+function openLine(group) {
+  addStep({ ...without((key) => !["metric", "each-site"].includes(key)), ...only(group, SETTING_KEYS) });
+  render();
+  const hasSurface = document.querySelector("#surface:not([hidden]) > .instead[hidden]");
+  const hasResult = !document.getElementById("variants").hidden;
+  moveTo(hasSurface ? "surface" : hasResult ? "variants" : "trials");
 }
 
 function refreshWhenIdle() {
@@ -126,18 +141,30 @@ function refreshWhenIdle() {
     clearTimeout(timer);
     timer = setTimeout(() => location.reload(), REFRESH_MS);
   };
-  for (const kind of ["pointerdown", "keydown", "wheel"])
+  for (const kind of ["pointerdown", "keydown", "scroll"])
     addEventListener(kind, wait, { capture: true, passive: true });
   wait();
 }
 
 function start() {
   for (const line of document.querySelectorAll("[data-group]")) {
-    line.onclick = () => choose(only(RUN.groups[line.dataset.group], ["task", "transfer", "split"]));
-    line.onkeydown = (event) => event.key === "Enter" && line.click();
+    line.onclick = () => getSelection().isCollapsed && openLine(RUN.groups[line.dataset.group]);
+    line.onkeydown = (event) => event.key === "Enter" && openLine(RUN.groups[line.dataset.group]);
   }
-  render();
-  followNavigation();
+  for (const link of document.querySelectorAll("nav a")) {
+    link.onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return; // it opens in another tab
+      event.preventDefault();
+      addStep({});
+      moveTo(link.dataset.section);
+    };
+  }
+  const sites = document.getElementById("each-site");
+  sites?.addEventListener("toggle", () => remember({ "each-site": sites.open ? "open" : undefined }));
+  explainFindings();
+  showMeanings();
+  preparePrinting();
+  followAddress(render);
   addEventListener("DOMContentLoaded", drawNearby); // plotly comes last in the file, so that the text is there at once
   if (RUN.running) refreshWhenIdle();
 }

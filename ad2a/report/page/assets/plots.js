@@ -117,24 +117,26 @@ function zeroBreak(scale, direction) {
   return [rule(direction, middle, { layer: "above", line: { color: "#fff", width: 7 } })];
 }
 
-/** One estimate with its interval on each line. Rows have `label`, `colour`, and `name` with its bounds. */
+/**
+ * One estimate with its interval on each line. Rows have `label`, `colour`, and `name` with its bounds.
+ * An estimate without an interval is hollow, and a row without an estimate keeps its line.
+ */
 function forest(rows, name, title, { reference, format = fixed, more = [] }) {
+  const isBounded = (row) => known(row[`${name}_low`]);
+  const valueText = (row) => (known(row[name]) ? format(row[name]) + (isBounded(row) ? "" : ", no interval") : "none");
   const traces = rows.map((row, at) => ({
     x: [row[name]],
     y: [at],
     error_x: errorBars([row], name, row.colour),
     mode: "markers",
-    marker: { color: row.colour, size: 9 },
+    marker: { color: row.colour, size: 9, symbol: isBounded(row) ? "circle" : "circle-open" },
     hovertext: lines(row.label, interval(row, name, format), row.hover),
     hoverinfo: "text",
     showlegend: false,
   }));
   const down = { range: [rows.length - 0.4, -0.6], fixedrange: true };
   const values = {
-    ...named(
-      rows.map((row) => format(row[name])),
-      down,
-    ),
+    ...named(rows.map(valueText), down),
     overlaying: "y",
     side: "right",
   };

@@ -23,9 +23,7 @@ function siteCards(view) {
   const own = where(rows, { variant });
   const hasGain = own.some((row) => known(row[`${paired}_diff`]));
   const name = hasGain ? `${paired}_diff` : metric;
-  const points = own
-    .filter((row) => known(row[name]))
-    .map((row) => ({ ...row, label: labelOf(row), colour: colourOf(variant) }));
+  const points = own.map((row) => ({ ...row, label: labelOf(row), colour: colourOf(variant) }));
   const title = hasGain ? `${GAIN.toLowerCase()} in ${METRICS[paired]} ${OVER} ${own[0].control}` : `target ${METRICS[metric]}`;
   const shared = { about, span: variants.length > 6 ? 6 : 3, height: Math.max(170, 76 + 22 * labels.length) };
   return [
@@ -42,7 +40,10 @@ function siteCards(view) {
       ...forest(points, name, title, hasGain ? { reference: 0, format: signed } : {}),
       ...shared,
       rows: points,
-      note: "With 95% intervals over each site’s people and the seeds. The result over all sites is under Findings.",
+      note: sentences(
+        "With 95% intervals over each site’s people and the seeds. The result over all sites is under Findings.",
+        hasGain && view.unlessIn(paired),
+      ),
     },
   ];
 }

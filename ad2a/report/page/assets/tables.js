@@ -1,6 +1,15 @@
 // Tables that sort by any column. A column is [title, key, format]; its key is a name, or a function of the row.
 
 const PAGE_ROWS = 20;
+const isPageKey = (key) => key.endsWith("-page");
+
+/** A variant's name, with its meaning and a mark if it is the choice. Of trials, only the chosen ones have it. */
+function variantCell(name, row) {
+  const mark = row.best !== false && choiceMark(name, RUN.groups[row.group]);
+  const badge = mark && element("span", { className: "choice" }, mark);
+  return element("span", {}, explained(`variant:${name}`, name), badge && " ", badge);
+}
+const textCell = (value) => String(value ?? "");
 
 function tableOf(id, { columns, rows, tone = () => "" }) {
   const [sortKey, pageKey] = [`${id}-sort`, `${id}-page`];
@@ -20,18 +29,18 @@ function tableOf(id, { columns, rows, tone = () => "" }) {
   const shown = rows.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   const align = (at) => (isNumber[at] ? "number" : "");
 
-  const heads = used.map(([title], at) => {
+  const heads = used.map(([title, key], at) => {
     const descending = at === sorted ? sign > 0 : isNumber[at];
-    const onclick = () => choose({ [sortKey]: (descending ? "-" : "+") + title, [pageKey]: 0 });
+    const onclick = () => choose({ [sortKey]: (descending ? "-" : "+") + title, [pageKey]: undefined });
     const ariaSort = at === sorted ? (sign > 0 ? "ascending" : "descending") : null;
     return element(
       "th",
       { className: align(at), ariaSort },
-      element("button", { onclick, name: title }, title),
+      element("button", { onclick, name: title }, explained(`parameter:${key}`, title)),
     );
   });
   const body = shown.map((row) => {
-    const cells = used.map(([, key, format = (value) => String(value ?? "")], at) =>
+    const cells = used.map(([, key, format = key === "variant" ? variantCell : textCell], at) =>
       element("td", { className: align(at) }, format(read(row, key), row)),
     );
     return element("tr", { className: tone(row) }, ...cells);

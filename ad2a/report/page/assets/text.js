@@ -66,6 +66,13 @@ const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${numbe
 const arrow = (transfer) => transfer.replace(" -> ", " → ");
 const splitName = (group) => group.split + (group.leaky ? " (leaky)" : "");
 const settingName = (group) => `${group.task}, ${arrow(group.transfer)}, split by ${splitName(group)}`;
+/** Whether a variant is the setting's choice, in words. A leaky split makes none. */
+function choiceMark(variant, group) {
+  const [, folds] = (group?.recommends && group.choices.find(([name]) => name === variant)) || [];
+  return !folds ? "" : group.choices.length > 1 ? `choice in ${counted(folds, "fold")}` : "the choice";
+}
+const markedVariant = (variant, group) =>
+  choiceMark(variant, group) ? `${variant} (${choiceMark(variant, group)})` : variant;
 const parameterValue = (name, value) =>
   typeof value === "string" ? value : name === "target_scans" && value === 0 ? "all" : short(value);
 const bounded = (name) => [name, `${name}_low`, `${name}_high`];

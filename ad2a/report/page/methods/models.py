@@ -11,6 +11,7 @@ from ad2a.report.page.words import count, listed
 from ad2a.study_parameters import NO_WEIGHTS, weight_parameter
 
 MOST_NAMED = 12  # columns of a feature table
+READS = {"features": "a table of measures of each scan", "covariates": "only facts such as age and sex"}
 TRAINED = {
     "all": "",
     "encoder": " only its encoder",
@@ -41,6 +42,15 @@ def models(done: Completed) -> Iterator[str]:
             f"For {_names(others)}, each feature was standardised by the training scans, a missing value took "
             "their mean, and constant features were dropped."
         )
+
+
+def described(done: Completed, variant: Variant) -> str:
+    """One variant by itself, for the glossary."""
+    family = _filled(done, variant, variant.family)
+    sentences = [f"Used {family}."] * bool(family)
+    first, *rest = _definition(done, variant)
+    sentences += ["It" + first.removeprefix(variant.name), *rest]
+    return " ".join([*sentences, f"It read {READS[variant.reads]}."] if variant.reads in READS else sentences)
 
 
 def _names(variants: list[Variant]) -> str:
@@ -89,7 +99,7 @@ def _filled(done: Completed, variant: Variant, text: str) -> str:
     if "{stages}" in text:
         stages = [
             f"{count(len(channels), 'stage')} with {listed(map(str, channels))} channels"
-            for channels in done.taken(variant, "channels")
+            for channels in done.taken(variant, "channels") or [done.study.values(variant)["channels"]]
         ]
         text = text.replace("{stages}", listed(stages, "or"))
     text = text.replace("{baseline}", done.results.kind.baseline_words)

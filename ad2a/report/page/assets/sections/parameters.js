@@ -11,8 +11,6 @@ section("parameters", ({ fits, fewest }, view) => {
   function importance() {
     const card = { id: "parameters-importance", title: "Importance", span: 2 };
     const [fit] = where(view.own(fits), { variant });
-    if (varied.length < 2)
-      return { ...card, empty: `Only ${RUN.parameters[varied[0]]} varies for ${variant}. See Slices.` };
     if (!fit)
       return {
         ...card,
@@ -45,12 +43,15 @@ section("parameters", ({ fits, fewest }, view) => {
       height: 320,
       plot: { traces: [trace], layout },
       rows: rows.map((row) => ({ variant, early: fit.early, ...row })),
-      note: `Of ${fit.early ? `the early target ${SCORE_LABEL}, as too few are complete` : `target ${SCORE_LABEL}`}: a random forest on ${counted(fit.configurations, "configuration")}, scored out of bag.`,
+      note: sentences(
+        `Of ${fit.early ? `the early target ${SCORE_LABEL}, as too few are complete` : `target ${SCORE_LABEL}`}: a random forest on ${counted(fit.configurations, "configuration")}, tested on those that a tree did not see.`,
+        view.unlessIn(SCORE),
+      ),
     };
   }
 
   function parallel() {
-    const card = { id: "parameters-parallel", title: "Parallel coordinates", span: 4 };
+    const card = { id: "parameters-parallel", title: "Parallel coordinates", span: varied.length > 1 ? 4 : 6 };
     const fold = view.fold(where(view.points, { variant }));
     const points = where(view.points, { variant, fold, state: "complete" });
     if (!points.length) return { ...card, empty: `No configuration of ${variant} is complete.` };
@@ -105,5 +106,5 @@ section("parameters", ({ fits, fewest }, view) => {
       note: `${counted(points.length, "complete configuration")}; darker scores higher. Drag along an axis to keep a range.`,
     };
   }
-  return [importance(), parallel()];
+  return [varied.length > 1 && importance(), parallel()];
 });

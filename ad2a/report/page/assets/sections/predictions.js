@@ -106,25 +106,32 @@ section("predictions", ({ rates, curves, confusion, scatters, subgroups }, view)
         `${percent(summary.collapsed)} of its trials predict one class for everyone.`,
       note: `Shares of each true class, and scans as a mean over seeds. Always naming the commonest class is right for ${percent(summary.majority)}.`,
     },
-    subgroupCard(view, subgroups, variant),
+    subgroupCard(view, subgroups, variant, positive),
   ];
 });
 
-function subgroupCard(view, subgroups, variant) {
-  const [summary] = where(view.own(RUN.summary), { variant });
-  const rows = where(view.own(subgroups), { variant }).filter((row) => known(row[SCORE]));
+function subgroupCard(view, subgroups, variant, positive = view.group.classes[0]) {
+  const { metric } = view;
+  const [everyone, ...rows] = where(view.own(subgroups), { variant, positive });
+  if (!rows.length) return null;
   const labelled = rows.map((row) => ({
     ...row,
     label: `${row.factor}: ${row.level} (n = ${row.people})`,
     colour: colourOf(variant),
   }));
-  return (
-    rows.length && {
-      id: "predictions-subgroups",
-      title: `Subgroups: ${variant}`,
-      ...forest(labelled, SCORE, `target ${SCORE_LABEL}`, { reference: summary[SCORE] }),
-      rows,
-      note: "With 95% intervals; n counts people. The dotted line is the whole test set.",
-    }
-  );
+  const of = view.group.classes.length > 2 ? `, ${positive} against the rest` : "";
+  const title = `target ${METRICS[metric]}${of}`;
+  return {
+    id: "predictions-subgroups",
+    title: `${variant}: ${title}, by subgroup`,
+    ...forest(labelled, metric, title, { reference: everyone[metric] }),
+    rows: rows.map((row) => only(row, ["variant", "positive", "factor", "level", "people", ...bounded(metric)])),
+    note: sentences(
+      "With 95% intervals; n counts people. The upright line is the whole test set.",
+      rows.some((row) => !known(row[metric])) &&
+        `A group has no ${METRICS[metric]} if it ${TASK.hasClasses ? "lacks a class" : "has too few different values"}.`,
+      rows.some((row) => known(row[metric]) && !known(row[`${metric}_low`])) &&
+        "A hollow dot rests on too few people for an interval, so it is the least certain.",
+    ),
+  };
 }

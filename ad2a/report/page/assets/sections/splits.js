@@ -1,3 +1,23 @@
+/** What the target scores of `rows`, one for each split scheme, say of leakage. `audit` has who was seen. */
+function leakageNote(rows, audit) {
+  const groupOf = (row) => RUN.groups[row.group];
+  const [leaky, [sound]] = [true, false].map((own) => rows.filter((row) => groupOf(row).leaky === own));
+  if (!groupOf(rows[0]).pooled)
+    return "Between domains the target cannot leak: no split trains on its people. A gap here is not leakage into the test.";
+  if (!sound || !leaky.length) return "";
+  const [, low, high] = bounded(SCORE);
+  const isAhead = (row) => (TASK.sign > 0 ? row[low] > sound[high] : row[high] < sound[low]);
+  const verdicts = leaky.map((row) => {
+    const name = `The ${groupOf(row).split} split`;
+    if (!where(audit, { group: row.group }).some((own) => own.seen_share))
+      return `${name} put no test person in training.`;
+    if (RUN.seeds > 1 && known(row[low]) && known(sound[low]) && isAhead(row))
+      return `${name} is ahead in ${SCORE_LABEL} beyond noise. What it gains is leakage, not skill.`;
+    return `${name} leaks people, but these intervals do not show that its ${SCORE_LABEL} is better for it.`;
+  });
+  return sentences(...verdicts);
+}
+
 section("splits", ({ audit, leakage }, view) => {
   const groups = where(RUN.groups, { task: view.group.task, transfer: view.group.transfer });
   const across = (rows) => rows.filter((row) => groups.includes(RUN.groups[row.group]));
@@ -66,7 +86,7 @@ section("splits", ({ audit, leakage }, view) => {
       title: `${variant}: target ${METRICS[view.metric]} by split`,
       ...forest(labelled, view.metric, `target ${METRICS[view.metric]}`, {}),
       ...{ span: 3, height: 280, whole: true, about, rows: scores },
-      note: "With 95% intervals. What a leaky split gains is leakage, not skill.",
+      note: sentences("With 95% intervals.", leakageNote(scores, audited)),
     },
     {
       id: "splits-accuracy",
@@ -79,7 +99,13 @@ section("splits", ({ audit, leakage }, view) => {
           yaxis: axis(METRICS[TASK.fit], TASK.hasClasses ? { range: [0, 1.08], tickformat: ".0%" } : {}),
         },
       },
-      note: TASK.hasClasses && "A model that recognises people does badly on those whose label changed.",
+      note: sentences(
+        held === "val" && "Held out are the source’s validation scans, which is where a leak would show.",
+        TASK.hasClasses &&
+          rows.some((row) => known(row[`changed_${TASK.fit}`])) &&
+          "A model that recognises people does badly on those whose label changed.",
+        view.metric !== SCORE && view.unlessIn(TASK.fit),
+      ),
     },
     table,
   ];

@@ -59,7 +59,10 @@ section("transfers", (sides, view) => {
       id: "transfers-gain",
       title: `${GAIN} in ${METRICS[paired]} ${OVER} ${rows[0].control}`,
       ...figure(`${paired}_diff`, signed, (row) => (row.differs && paired === SCORE ? " *" : ""), diverging),
-      note: `A star marks a gain or loss in ${SCORE_LABEL} that can be told from noise after a correction over the whole run.`,
+      note: sentences(
+        `A star marks a gain or loss in ${SCORE_LABEL} that can be told from noise after a correction over the whole run.`,
+        view.unlessIn(paired),
+      ),
     },
   ];
 });

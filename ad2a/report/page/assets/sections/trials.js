@@ -12,12 +12,14 @@ section("trials", (trials, view) => {
     ["variant", "Variant"],
     ["state", "State"],
   ]) {
-    const wanted = view.pick(`only-${key}`, label, ["all", ...distinct(column(rows, key)).sort()]);
-    if (wanted !== "all") rows = where(rows, { [key]: wanted });
+    const options = distinct(column(rows, key))
+      .sort()
+      .map((name) => [name, key === "variant" && !whole ? markedVariant(name, view.group) : name]);
+    const wanted = view.pick(`only-${key}`, label, [["", "all"], ...options]);
+    if (wanted) rows = where(rows, { [key]: wanted });
   }
   const marksOf = (row) => {
-    const chosen =
-      RUN.groups[row.group].recommends && (row.best ? "overall choice" : row.selected && "selected");
+    const chosen = RUN.groups[row.group].recommends && row.selected && "selected";
     const fault = row.flat ? "same score for all" : row.collapsed && "one class";
     return [chosen, row.oracle && "oracle", fault].filter(Boolean).join(", ");
   };

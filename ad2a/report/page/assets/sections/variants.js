@@ -53,7 +53,7 @@ section("variants", ({ pairs, effects, ensembles }, view) => {
     const meaning = { acc: "always naming the commonest class", mae: "a constant guess", slope: "no bias" }[metric];
     const labelled = scored.map((row) => ({
       ...row,
-      label: row.variant,
+      label: markedVariant(row.variant, view.group),
       colour: colourOf(row.variant),
       hover: selectedText(row),
     }));
@@ -93,7 +93,7 @@ section("variants", ({ pairs, effects, ensembles }, view) => {
       reference: 0,
       format: signed,
     });
-    return labelled.length && { id, title, ...figure, rows: own, note: `${note} ${verdict}` };
+    return labelled.length && { id, title, ...figure, rows: own, note: sentences(note, verdict, view.unlessIn(paired)) };
   }
 
   // With many variants, each is set against its control and against the featured one. The CSV has every pair.
@@ -126,7 +126,7 @@ section("variants", ({ pairs, effects, ensembles }, view) => {
   const others = Object.keys(METRICS).slice(1);
   const columns = [
     ["Variant", "variant"],
-    ["Selected values", (row) => (view.group.recommends ? selectedText(row) : "")],
+    ["Selected values", (row) => (view.group.recommends ? selectedText(row) : ""), explainedValues],
     ["Saw target scans", (row) => (RUN.variants[row.variant].adapts ? "yes" : "no")],
     ["Tried", "configurations"],
     [`Source ${SCORE_LABEL}`, SOURCE, (value) => fixed(value)],
