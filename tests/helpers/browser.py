@@ -46,7 +46,7 @@ class Reader:
             arg=waiting,
             polling=40,
         )
-        assert not self.problems
+        assert not self.problems, self.problems
         return self.page.locator(f"#{name}")
 
     def pick(self, **choices):
@@ -75,10 +75,10 @@ class Reader:
     def go_to(self, section):
         self.click(f"nav [data-section={section}]")
 
-    def reset(self):
+    def reset(self, picked=""):
         """As if newly opened, without the time that loading takes."""
         self.page.set_viewport_size(LAPTOP)
-        self.page.goto(self.page.url.partition("#")[0] + "#section=overview")
+        self.page.goto(self.page.url.partition("#")[0] + f"#section=overview&{picked}")
 
     def traces(self, card):
         return self.look(card).locator(".plot").evaluate("plot => plot.data")

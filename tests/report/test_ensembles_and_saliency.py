@@ -25,10 +25,10 @@ from ad2a.trials.job import Saliency
 from search import driver
 from search.running.in_process import InProcess
 from tests.helpers import runs
+from tests.helpers.browser import Reader
 from tests.helpers.fake_runs import fake_run
 from tests.helpers.jobs import recording
 from tests.inference.test_ensembles import rewrite
-from tests.helpers.browser import Reader
 from tests.search.choosing.test_search import permuted
 from tests.test_cli import invoke
 

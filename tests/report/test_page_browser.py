@@ -54,7 +54,7 @@ def opened(browser, tmp_path_factory):
 
 @pytest.fixture
 def reader(opened):
-    opened.reset()
+    opened.reset("variant=AD2A")
     yield opened
     assert not opened.problems
 

@@ -95,8 +95,8 @@ def _line(run: Run, group: FoldGroup, variants: pd.DataFrame) -> Line:
     if not best:
         return line
     chosen = run.choices(group)
-    name = chosen.most_common(1)[0][0]
-    line.variants = [variant for variant, _ in chosen.most_common()]
+    name = next(iter(chosen))
+    line.variants = list(chosen)
     kinds = set(map(run.described, best.values()))
     line.parameters = kinds.pop() if len(kinds) == len(chosen) == 1 else "chosen anew in each fold"
     # Each fold's own choice is scored, as one fold's test people helped to make another's.

@@ -1,7 +1,6 @@
 """A run as the page's sections see it."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -153,9 +152,12 @@ class Run:
         """A leaky scheme gives no recommendation, unless the run has no other."""
         return not group.leaky or all(other.leaky for other in self.groups)
 
-    def choices(self, group: FoldGroup) -> Counter[str]:
-        """The variants of the setting's overall choice, each with the number of folds that chose it."""
-        return Counter(group.scored[config]["variant"] for config in group.chosen(None).values())
+    def choices(self, group: FoldGroup) -> dict[str, list[int]]:
+        """The variants of the setting's overall choice, each with the folds that chose it, the commonest first."""
+        folds: dict[str, list[int]] = {}
+        for fold, config in group.chosen(None).items():
+            folds.setdefault(group.scored[config]["variant"], []).append(fold)
+        return dict(sorted(folds.items(), key=lambda own: -len(own[1])))
 
     def selected_trials(self, group: FoldGroup, variant: str) -> list[str]:
         return [trial for config in group.selected[variant].values() for trial in self.trials_of[config]]

@@ -87,7 +87,7 @@ def shared(run: Run) -> dict[str, Any]:
                 **group.key,
                 "site": group.settings[0].left_out,
                 "pooled": group.settings[0].pooled,
-                "choices": run.choices(group).most_common(),
+                "choices": list(run.choices(group).items()),
                 **{"number": number, "leaky": group.leaky, "recommends": run.recommends(group)},
                 **{"classes": group.classes, "folds": len(group.settings), "labelled": len(group.labelled)},
             }

@@ -69,7 +69,8 @@ const settingName = (group) => `${group.task}, ${arrow(group.transfer)}, split b
 /** Whether a variant is the setting's choice, in words. A leaky split makes none. */
 function choiceMark(variant, group) {
   const [, folds] = (group?.recommends && group.choices.find(([name]) => name === variant)) || [];
-  return !folds ? "" : group.choices.length > 1 ? `choice in ${counted(folds, "fold")}` : "the choice";
+  if (!folds) return "";
+  return group.choices.length > 1 ? `choice in fold${folds.length > 1 ? "s" : ""} ${folds.join(", ")}` : "the choice";
 }
 const markedVariant = (variant, group) =>
   choiceMark(variant, group) ? `${variant} (${choiceMark(variant, group)})` : variant;
