@@ -396,7 +396,7 @@ def weight_parameter(name: str) -> Parameter:
 
 @cache
 def _weight_of(name: str, loss: str) -> Parameter:
-    meaning = f"the weight in training of {loss_entry(loss).description}"
+    meaning = f"how strongly training uses {loss_entry(loss).description}"
     return replace(weight_parameter(name), meaning=meaning)
 
 

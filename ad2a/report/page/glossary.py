@@ -1,6 +1,5 @@
 """What the page's words mean: the run's variants and parameters, from their tables, and our own terms."""
 
-import re
 from typing import NamedTuple
 
 from ad2a.models.variants import Variant
@@ -54,7 +53,7 @@ def _parameters(run: Run) -> list[Entry]:
 
 
 def _term(name: str, meaning: str, pattern: str = "") -> Entry:
-    return Entry(f"term:{name}", name, meaning, pattern or f"{re.escape(name)}s?")
+    return Entry(f"term:{name}", name, meaning, pattern or f"{name}s?")
 
 
 def _terms(run: Run) -> list[Entry]:
@@ -105,7 +104,7 @@ def _terms(run: Run) -> list[Entry]:
         ),
     ]
     terms += [
-        _term(own.label, own.meaning, re.escape(own.label) if len(own.label) > 1 else own.words)
+        _term(own.label, own.meaning, own.label if len(own.label) > 1 else own.words)
         for own in kind.metrics.values()
     ]
     if any(own.pooled for own in settings):

@@ -47,10 +47,12 @@ def models(done: Completed) -> Iterator[str]:
 def described(done: Completed, variant: Variant) -> str:
     """One variant by itself, for the glossary."""
     family = _filled(done, variant, variant.family)
-    sentences = [f"Used {family}."] * bool(family)
     first, *rest = _definition(done, variant)
-    sentences += ["It" + first.removeprefix(variant.name), *rest]
-    return " ".join([*sentences, f"It read {READS[variant.reads]}."] if variant.reads in READS else sentences)
+    sentences = ["It" + first.removeprefix(variant.name), *rest]
+    if family:
+        read = f", on {READS[variant.reads]}" if variant.reads in READS else ""
+        sentences.insert(0, f"{family[0].upper()}{family[1:]}{read}.")
+    return " ".join(sentences)
 
 
 def _names(variants: list[Variant]) -> str:
