@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from ad2a.models.fast import background, pooling, winograd
-from ad2a.models.fast.simd import LANES
+from ad2a.models.fast import background, pooling, products, winograd
+from ad2a.models.fast.simd import LANES, WIDE
 from ad2a.models.fast.transforms import FILTER_TRANSFORM
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _ON_AXIS = np.array([[1, 1, 1], [0, 1, 1], [1, 1, 0], [0, 1, 0]], np.float32)
 _TAPS_INSIDE = np.kron(np.kron(_ON_AXIS, _ON_AXIS), _ON_AXIS)
 _UNUSED, _NO_ROWS = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
 _FROM_TAPS = FILTER_TRANSFORM.astype(np.float32)
-_TO_TAPS = np.pad(_FROM_TAPS, ((0, 0), (0, winograd.BLOCK - 9))).T.copy()
+_TO_TAPS = np.pad(_FROM_TAPS, ((0, 0), (0, products.BLOCK - 9))).T.copy()
 
 
 class Lazy(NamedTuple):
@@ -136,10 +136,10 @@ def _sweep(
     tiles = scans * ceil(depth / 4) * ceil(height / 4)
     sums = _zeros(tiles, 2, fan_out)
     gap, spans = (1, np.full((tiles, 2), (0, width), np.intp)) if spans is None else (2, spans.reshape(-1, 2))
-    voxels = winograd.BATCH + width + winograd.BLOCK + 4
+    voxels = winograd.BATCH + width + products.BLOCK + WIDE + 4
 
     def work(first: int, last: int) -> np.ndarray:
-        spectrum = _rows(36, max(3 * fan_in, winograd.BLOCK) * fan_out) if partner else _NO_ROWS
+        spectrum = _rows(36, max(3 * fan_in, products.BLOCK) * fan_out) if partner else _NO_ROWS
         lines = np.empty(MOST_LINES if out.nbytes > CACHED_BYTES else 0, np.intp)
         buffers = [_rows(36, voxels * channels) for channels in (fan_in, fan_out, fan_out if partner else 0)]
         winograd.sweep(
@@ -156,9 +156,11 @@ def _sweep(
 
 
 def _filters(weight: np.ndarray) -> np.ndarray:
-    """Each of the 36 rows starts with its filter [3, in, out]."""
-    taps = _rows(9, weight.size // 9)
-    taps[:, : weight.size // 9].reshape(3, 3, 3, *weight.shape[::4])[:] = np.moveaxis(weight.copy(), 0, 3)
+    """Each of the 36 rows starts with its filter [3, in, out], or [3, in / 2, out, 2] for inputs in pairs."""
+    taps, ordered = _rows(9, weight.size // 9), np.moveaxis(weight.copy(), 0, 3)
+    if products.in_pairs.py_func(*weight.shape[::4]):
+        ordered = ordered.reshape(27, -1, 2, LANES).swapaxes(2, 3)
+    taps[:, : weight.size // 9] = ordered.reshape(9, -1)
     return _product(_FROM_TAPS, taps)
 
 
@@ -170,7 +172,7 @@ def _rows(count: int, least: int) -> np.ndarray:
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a @ b without BLAS, whose idle threads would spin on the cores that the next kernel needs."""
     c = empty(len(a), b.shape[1])
-    winograd.product(a, b, c)
+    products.product(a, b, c)
     return c
 
 

@@ -1,22 +1,26 @@
-"""Vectors of eight floats for numba, whose own vectoriser gives up on loops over eight channels.
+"""Vectors of floats for numba, whose own vectoriser gives up on loops over eight channels.
 
 LLVM turns them into whatever the processor has. Nothing here checks bounds. numba's cache watches only the
 file that a kernel is in: after an edit here, delete `__pycache__`.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 8
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_FUSE = ("contract",)  # a product and a sum may become one instruction; nothing is reordered
+LANES = 8  # the channels of a volume come in vectors of so many
+# The lanes of the widest vector. numba keeps compiled kernels apart by the same features.
+_ASKED = os.environ.get("NUMBA_CPU_FEATURES")
+_FEATURES = binding.get_host_cpu_features().flatten() if _ASKED is None else _ASKED
+WIDE = 16 if "+avx512f" in _FEATURES else LANES
+FUSE = ("contract",)  # a product and a sum may become one instruction; nothing is reordered
 
 # A kernel is called from Python, and kept on disk once compiled; a helper is called only from kernels.
 # None allocates, so none counts references.
@@ -27,21 +31,27 @@ Pointer = Any  # to float32; it has no type outside numba
 
 
 class Vector(types.Type):
-    pass
+    def __init__(self, lanes: int) -> None:
+        super().__init__(f"Vector{lanes}")
+        self.lanes = lanes
+
+
+def floats(lanes: int) -> Any:
+    return ir.VectorType(ir.FloatType(), lanes)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, floats(kind.lanes))
 
 
-vector = Vector("Vector")
+vector, wide = Vector(LANES), Vector(WIDE)
 pointer = types.CPointer(types.float32)
 index = types.intp
 
 
-def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+def instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make `emit(builder, *arguments)`, which writes LLVM code, callable in kernels without `builder`."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
@@ -58,17 +68,17 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def _load(builder: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+def emit_load(builder: Any, address: Any, lanes: int) -> Any:
+    return builder.load(builder.bitcast(address, floats(lanes).as_pointer()), align=4)
 
 
-def _store(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+def emit_store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def emit_repeat(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
 def _start(_: Any, array: Any) -> Any:
@@ -83,30 +93,40 @@ def _start(_: Any, array: Any) -> Any:
 start: Any = intrinsic(_start)
 
 
-@_instruction(pointer(pointer, index))
+@instruction(pointer(pointer, index))
 def at(builder: Any, base: Any, offset: Any) -> Any:
     return builder.gep(base, [offset])
 
 
-@_instruction(vector(pointer, index))
-def load(builder: Any, base: Any, offset: Any) -> Any:
-    return _load(builder, builder.gep(base, [offset]))
+def _moves(kind: Vector) -> tuple[Any, ...]:
+    @instruction(kind(pointer, index))
+    def load(builder: Any, base: Any, offset: Any) -> Any:
+        return emit_load(builder, builder.gep(base, [offset]), kind.lanes)
+
+    @instruction(types.void(pointer, index, kind))
+    def store(builder: Any, base: Any, offset: Any, value: Any) -> None:
+        emit_store(builder, builder.gep(base, [offset]), value)
+
+    @instruction(kind(types.float32))
+    def splat(builder: Any, value: Any) -> Any:
+        return emit_repeat(builder, value, kind.lanes)
+
+    return load, store, splat
 
 
-@_instruction(types.void(pointer, index, vector))
-def store(builder: Any, base: Any, offset: Any, value: Any) -> None:
-    _store(builder, builder.gep(base, [offset]), value)
+load, store, splat = _moves(vector)
+load_wide, store_wide, splat_wide = _moves(wide)
 
 
-@_instruction(types.void(pointer, index, vector))
+@instruction(types.void(pointer, index, vector))
 def stream(builder: Any, base: Any, offset: Any, value: Any) -> None:
     """Store at a multiple of 32 bytes, past the cache, which saves reading the line first."""
-    place = builder.bitcast(builder.gep(base, [offset]), _VECTOR.as_pointer())
+    place = builder.bitcast(builder.gep(base, [offset]), value.type.as_pointer())
     hint = builder.module.add_metadata([ir.IntType(32)(1)])
     builder.store(value, place, align=32).set_metadata("nontemporal", hint)
 
 
-@_instruction(types.void(index))
+@instruction(types.void(index))
 def prefetch(builder: Any, place: Any) -> None:
     """Ask for this address's cache line, for the second-level cache, without waiting for it."""
     address, number = builder.inttoptr(place, ir.IntType(8).as_pointer()), ir.IntType(32)
@@ -115,15 +135,10 @@ def prefetch(builder: Any, place: Any) -> None:
     builder.call(function, [address, number(0), number(2), number(1)])
 
 
-@_instruction(vector(types.float32))
-def splat(builder: Any, value: Any) -> Any:
-    return _repeat(builder, value)
-
-
 def _choice(comparison: str) -> Any:
     """`choose(a, b, yes, no)`: in each lane `yes` where the comparison of a with b holds, or else `no`."""
 
-    @_instruction(vector(vector, vector, vector, vector))
+    @instruction(vector(vector, vector, vector, vector))
     def choose(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, a, b), yes, no)
 
@@ -133,51 +148,20 @@ def _choice(comparison: str) -> Any:
 if_greater, if_equal = _choice(">"), _choice("==")
 
 
-def _arithmetic(symbol: Any, name: str) -> None:
-    @_instruction(vector(vector, vector))
+def _arithmetic(kind: Vector, symbol: Any, name: str) -> None:
+    @instruction(kind(kind, kind))
     def apply(builder: Any, a: Any, b: Any) -> Any:
-        return getattr(builder, name)(a, b, flags=_FUSE)
+        return getattr(builder, name)(a, b, flags=FUSE)
 
     def implement(a: Any, b: Any) -> Any:
         return apply(a, b)
 
     @overload(symbol)
     def _(a: Any, b: Any) -> Any:
-        return implement if a == b == vector else None
+        return implement if a == b == kind else None
 
 
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
-
-
-def block_product(terms: Sequence[tuple[int, int, int]], add: bool = False) -> Any:
-    """A block of a matrix product, with one vector for each row of the result, summed in registers.
-
-    `product(a, a_row, a_step, b, b_tap, c, width, depth)` sets (or with `add`, increases) the vector at
-    c[out·width] to the sum, over k < depth and each (row, tap, out) of `terms`, of the number
-    a[row·a_row + k·a_step] times the vector at b[tap·b_tap + k·width].
-    """
-
-    @_instruction(types.void(pointer, index, index, pointer, index, pointer, index, index))
-    def product(
-        builder: Any, a: Any, a_row: Any, a_step: Any, b: Any, b_tap: Any, c: Any, width: Any, depth: Any
-    ) -> None:
-        def offset(base: Any, stride: Any, times: Any) -> Any:
-            return builder.gep(
-                base, [builder.mul(stride, stride.type(times) if type(times) is int else times)]
-            )
-
-        places = {out: offset(c, width, out) for _, _, out in terms}
-        totals = {out: cgutils.alloca_once_value(builder, _VECTOR(None)) for out in places}
-        with cgutils.for_range(builder, depth) as loop:
-            a, b = offset(a, a_step, loop.index), offset(b, width, loop.index)
-            for row, tap, out in sorted(terms):  # LLVM merges repeated loads; in this order, none spills
-                left = _repeat(builder, builder.load(offset(a, a_row, row)))
-                term = builder.fmul(left, _load(builder, offset(b, b_tap, tap)), flags=_FUSE)
-                builder.store(builder.fadd(builder.load(totals[out]), term, flags=_FUSE), totals[out])
-        for out, place in places.items():
-            total = builder.load(totals[out])
-            _store(builder, place, builder.fadd(total, _load(builder, place)) if add else total)
-
-    return product
+for _kind in {vector, wide}:
+    _arithmetic(_kind, operator.add, "fadd")
+    _arithmetic(_kind, operator.sub, "fsub")
+    _arithmetic(_kind, operator.mul, "fmul")

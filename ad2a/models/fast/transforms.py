@@ -1,8 +1,14 @@
-"""The fixed sums of Winograd's F(4, 3), on rows of floats. `winograd` applies them along two axes."""
+"""The fixed sums of Winograd's F(4, 3), on rows of floats. `winograd` applies them along two axes.
+
+Each works on whole vectors, and so runs past `length` by less than one.
+"""
 
 import numpy as np
 
-from ad2a.models.fast.simd import LANES, Pointer, at, helper, load, splat, store
+from ad2a.models.fast.simd import WIDE, Pointer, at, helper
+from ad2a.models.fast.simd import load_wide as load
+from ad2a.models.fast.simd import splat_wide as splat
+from ad2a.models.fast.simd import store_wide as store
 
 # The transforms evaluate polynomials at 0, ±P, ±Q and infinity. These round less than the usual 1 and 2.
 P, Q = 0.625, 1.5
@@ -15,7 +21,7 @@ FILTER_TRANSFORM = np.kron(_FILTER, _FILTER)  # [36, 9]
 def transform_input(rows: Pointer, step: int, length: int) -> None:
     """Six rows, `step` apart, become six in place (the paper's Bᵀ)."""
     p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
+    for k in range(0, length, WIDE):
         r = at(rows, k)
         x0, x1, x2 = load(r, 0), load(r, step), load(r, 2 * step)
         x3, x4, x5 = load(r, 3 * step), load(r, 4 * step), load(r, 5 * step)
@@ -32,7 +38,7 @@ def transform_input(rows: Pointer, step: int, length: int) -> None:
 def transform_output(rows: Pointer, step: int, length: int) -> None:
     """Six rows become four (Aᵀ)."""
     p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
+    for k in range(0, length, WIDE):
         r = at(rows, k)
         x1, x2, x3, x4 = load(r, step), load(r, 2 * step), load(r, 3 * step), load(r, 4 * step)
         even_p, odd_p, even_q, odd_q = x1 + x2, p * (x1 - x2), x3 + x4, q * (x3 - x4)
@@ -46,7 +52,7 @@ def transform_output(rows: Pointer, step: int, length: int) -> None:
 def transform_partner(rows: Pointer, step: int, length: int) -> None:
     """Four rows become six (A). The first stays as it is."""
     p, q, pp, qq = splat(P), splat(Q), splat(P * P), splat(Q * Q)
-    for k in range(0, length, LANES):
+    for k in range(0, length, WIDE):
         r = at(rows, k)
         x0, x1, x2, x3 = load(r, 0), load(r, step), load(r, 2 * step), load(r, 3 * step)
         even_p, odd_p, even_q, odd_q = x0 + pp * x2, x1 + pp * x3, x0 + qq * x2, x1 + qq * x3

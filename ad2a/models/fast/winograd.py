@@ -8,32 +8,23 @@ that stays in cache, so a volume is read once and written once.
 
 import numpy as np
 
+from ad2a.models.fast.products import convolve_row, correlate_row
 from ad2a.models.fast.simd import (
     LANES,
     Pointer,
     at,
-    block_product,
     helper,
     if_greater,
     kernel,
     load,
-    prefetch,
     splat,
     start,
     store,
 )
 from ad2a.models.fast.transforms import transform_input, transform_output, transform_partner
 
-# Products are made BLOCK vectors at a time, which fills AVX2's registers. Buffers leave room for the overrun.
-BLOCK = 12
 # Short rows are taken several at a time, so that each filter fetched from memory serves this many voxels.
 BATCH = 48
-_convolve_block, _convolve_half = (
-    block_product([(v + tap, tap, v) for v in range(size) for tap in (2, 1, 0)])
-    for size in (BLOCK, BLOCK // 2)
-)
-_correlate_block = block_product([(v // 3, v % 3, v) for v in range(BLOCK)], add=True)
-_product_block = block_product([(v, 0, v) for v in range(BLOCK)])
 
 Volume = tuple[np.ndarray, np.ndarray, np.ndarray]  # an operations.Lazy
 
@@ -97,11 +88,11 @@ def sweep(
                 row = at(start(inputs), point * step_in)
                 if correlate:
                     total = at(start(spectrum), point * spectrum.shape[1])
-                    _correlate_row(row, at(padded, point * step_out), total, voxels, fan_in, fan_out)
+                    correlate_row(row, at(padded, point * step_out), total, voxels, fan_in, fan_out)
                 if convolve:
                     taps = at(start(filters), point * filters.shape[1])
                     share = lines[point * wanted // 36 : (point + 1) * wanted // 36]
-                    _convolve_row(
+                    convolve_row(
                         row, taps, at(start(outputs), point * step_out), voxels, fan_in, fan_out, share
                     )
             if convolve:
@@ -123,16 +114,6 @@ def sweep(
                     row, raw = at(rows, j * step_out), at(start(partner[0]), k)
                     _write(row, at(start(out), k), own, correlate, raw, terms, length, fan_out)
             used += high - low + gap
-
-
-@kernel
-def product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
-    """c = a @ b, where a has whole blocks of rows and b whole vectors of columns."""
-    depth, width = b.shape
-    for row in range(0, len(a), BLOCK):
-        left, result = at(start(a), row * depth), at(start(c), row * width)
-        for j in range(0, width, LANES):
-            _product_block(left, depth, 1, at(start(b), j), 0, at(result, j), width, depth)
 
 
 @helper
@@ -249,32 +230,3 @@ def _write(
                 total, moment = total + value, moment + value * value
         store(sums, c, load(sums, c) + total)
         store(sums, channels + c, load(sums, channels + c) + moment)
-
-
-@helper
-def _convolve_row(
-    row: Pointer, taps: Pointer, out: Pointer, voxels: int, fan_in: int, fan_out: int, lines: np.ndarray
-) -> None:
-    """out[v, o] = Σ row[v + tap, i] · taps[tap, i, o]. Memory is idle meanwhile, so it fetches `lines`."""
-    fetched, each = 0, len(lines) // ((voxels + BLOCK - 1) // BLOCK * fan_out // LANES) + 1
-    for o in range(0, fan_out, LANES):
-        for v in range(0, voxels, BLOCK):
-            for line in lines[fetched : fetched + each]:
-                prefetch(line)
-            fetched += each
-            source, target = at(row, v * fan_in), at(out, v * fan_out + o)
-            if voxels - v > BLOCK // 2:
-                _convolve_block(source, fan_in, 1, at(taps, o), fan_in * fan_out, target, fan_out, fan_in)
-            else:
-                _convolve_half(source, fan_in, 1, at(taps, o), fan_in * fan_out, target, fan_out, fan_in)
-
-
-@helper
-def _correlate_row(
-    row: Pointer, other: Pointer, out: Pointer, voxels: int, fan_in: int, fan_out: int
-) -> None:
-    """out[i, tap, o] += Σ row[v, i] · other[v − tap, o]"""
-    for o in range(0, fan_out, LANES):
-        for i in range(0, fan_in, BLOCK // 3):
-            target = at(out, 3 * i * fan_out + o)
-            _correlate_block(at(row, i), 1, fan_in, at(other, o), -fan_out, target, fan_out, voxels + 2)
