@@ -89,6 +89,18 @@ class Network(nn.Module):
         return (x * attention).flatten(1), attention
 
 
+class Pooled(nn.Module):
+    """Any encoder, with a linear head on each channel's mean. A `sided` one is told that it sees the source."""
+
+    def __init__(self, encoder: nn.Module, width: int, sided: bool) -> None:
+        super().__init__()
+        self.encoder, self.classifier, self.sides = encoder, nn.Linear(width, 2), [(0,)] * sided
+
+    def forward(self, x: Tensor) -> tuple[Tensor, None]:
+        x = self.encoder(x, *self.sides)
+        return x.mean((2, 3, 4)) if x.ndim == 5 else x, None
+
+
 @dataclass(frozen=True)
 class Setup:
     tuned: bool = False  # fused Adam, cudnn.benchmark, and bfloat16 where the hardware has it
@@ -115,7 +127,9 @@ def has_bfloat16(device: torch.device) -> bool:
 class Learner:
     """A network, its optimiser and the training step, in one of the `SETUPS`."""
 
-    def __init__(self, network: Network, setup: Setup, device: torch.device, rate: float = 1e-4) -> None:
+    def __init__(
+        self, network: Network | Pooled, setup: Setup, device: torch.device, rate: float = 1e-4
+    ) -> None:
         torch.backends.cudnn.benchmark = setup.tuned
         self.device, self.bfloat16 = device, setup.tuned and has_bfloat16(device)
         self.layout = torch.channels_last_3d if setup.channels_last else torch.contiguous_format

@@ -2,6 +2,8 @@
 
     python -m benchmarks.step --size 121x145x121 --rounds 3
 
+`--network` times a step on the source alone (4 volumes) of a built-in network, or of a class in own_networks.py.
+
 Each contender runs in a process of its own. Memory is that process's peak resident size on a CPU, libraries
 included, and the peak that torch allocated on a GPU.
 """
@@ -14,11 +16,12 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from benchmarks import plain
+from benchmarks import own_networks, plain
 
 if TYPE_CHECKING:
     from ad2a.training.learner import Learner
@@ -79,9 +82,38 @@ def stepper(contender: str, shape: Shape, device: torch.device, threads: int) ->
     return lambda: ours.step(scans)
 
 
-def measure(contender: str, shape: Shape, device: torch.device, threads: int, rounds: int) -> Result:
+def stepper_of(
+    network: str, contender: str, shape: Shape, device: torch.device, threads: int
+) -> Callable[[], object]:
+    """All sides have the same layers, and a linear head on each channel's mean."""
+    from ad2a.models.architecture import Architecture
+    from ad2a.models.network import Network
+    from ad2a.training.device import best_precision, prepare
+    from ad2a.training.learner import Learner
+    from ad2a.training.stage import Recipe
+
+    own = hasattr(own_networks, network)
+    plan = Architecture(f"{own_networks.__name__}:{network}" if own else network, shape, head="pooled")
+    x, labels = torch.randn(4, 1, *shape, device=device), torch.tensor([0, 1, 0, 1], device=device)
+    if not contender.startswith("ad2a"):
+        torch.set_num_threads(threads)
+        built = Network(plan)
+        layers = getattr(own_networks, network)() if own else built.encoder
+        baseline = plain.Learner(
+            plain.Pooled(layers, built.width, sided=not own), plain.SETUPS[contender], device
+        )
+        return lambda: baseline.step(x, labels)
+    prepare(threads)
+    precision = contender.partition("-")[2] or best_precision(device)
+    ours, scans = Learner(Recipe(plan, precision=precision), device), batch(x, labels)
+    return lambda: ours.step(scans)
+
+
+def measure(
+    contender: str, shape: Shape, device: torch.device, threads: int, rounds: int, network: str = ""
+) -> Result:
     """The median of `rounds`, each of as many steps as fill half a second, after one round to warm up."""
-    step = stepper(contender, shape, device, threads)
+    step = (partial(stepper_of, network) if network else stepper)(contender, shape, device, threads)
 
     def timed(steps: int) -> float:
         started = time.perf_counter()
@@ -113,11 +145,12 @@ def processes(device: torch.device) -> Any:
 
 
 def compare(
-    contenders: list[str], shape: Shape, device: torch.device, threads: int, rounds: int
+    contenders: list[str], shape: Shape, device: torch.device, threads: int, rounds: int, network: str = ""
 ) -> dict[str, Result]:
     with ProcessPoolExecutor(1, processes(device), max_tasks_per_child=1) as pool:
         return {
-            name: pool.submit(measure, name, shape, device, threads, rounds).result() for name in contenders
+            name: pool.submit(measure, name, shape, device, threads, rounds, network).result()
+            for name in contenders
         }
 
 
@@ -146,9 +179,15 @@ def main() -> None:
     )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument(
-        "--against", choices=list(plain.SETUPS), nargs="+", default=["stock", "expert", "expert-eager"]
+        "--against",
+        choices=[*plain.SETUPS, "ad2a-bfloat16"],
+        nargs="+",
+        default=["stock", "expert", "expert-eager"],
     )
+    parser.add_argument("--network", default="")
     options = parser.parse_args()
+    if "ad2a-bfloat16" in options.against and not options.network:
+        parser.error("ad2a-bfloat16 needs --network")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU: use --device cpu")
     device = torch.device(options.device)
@@ -159,7 +198,9 @@ def main() -> None:
     print("| volume | contender | ms per step | peak MB | ad2a's speed-up | ad2a's share of memory |")
     print("| --- " * 6 + "|")
     for shape in options.size:
-        results = compare([*options.against, "ad2a"], shape, device, options.threads, options.rounds)
+        results = compare(
+            [*options.against, "ad2a"], shape, device, options.threads, options.rounds, options.network
+        )
         print(rows(shape, results), flush=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ad2a.models.fast import Layer, gpu_obstacle, portable
+from ad2a.models.fast import Layer, gpu_obstacle, portable, suits_cpu_kernels
 from ad2a.models.norm import SidedNorm
 
 
@@ -45,7 +45,7 @@ class Encoder(nn.Module):
             )
         float32 = x.dtype == self.layers[0].convolution.weight.dtype == torch.float32
         usual = float32 and not x.requires_grad
-        if usual and x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if usual and suits_cpu_kernels(x):
             from ad2a.models.fast import cpu  # loads numba, which a GPU worker never needs
 
             return cpu.encode(x, self.layers, sides)

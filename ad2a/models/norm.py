@@ -1,5 +1,7 @@
 """Batch norm that keeps the source's and the target's statistics apart."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -7,6 +9,18 @@ from torch.nn import functional as F
 # The defaults of torch's own batch norm, into which these weights load.
 EPS = 1e-5
 MOMENTUM = 0.1
+
+
+class Norm(Protocol):
+    """A batch norm with torch's usual epsilon and momentum."""
+
+    @property
+    def weight(self) -> Tensor: ...
+    @property
+    def bias(self) -> Tensor: ...
+    @property
+    def training(self) -> bool: ...
+    def statistics(self, side: int) -> tuple[Tensor, Tensor]: ...
 
 
 class SidedNorm(nn.Module):
@@ -43,12 +57,16 @@ class SidedNorm(nn.Module):
         return (self.target_mean, self.target_var) if side else (self.running_mean, self.running_var)
 
     def forward(self, x: Tensor, sides: tuple[int, ...]) -> Tensor:
-        """Normalise each of the batch's `len(sides)` equal, consecutive groups as if it had come alone."""
-        groups = [
-            F.batch_norm(group, *self.statistics(side), self.weight, self.bias, self.training, MOMENTUM, EPS)
-            for group, side in zip(x.chunk(len(sides)), sides, strict=True)
-        ]
-        return torch.cat(groups) if len(groups) > 1 else groups[0]
+        return normalised(x, self, sides)
+
+
+def normalised(x: Tensor, norm: Norm, sides: tuple[int, ...]) -> Tensor:
+    """Normalise each of the batch's `len(sides)` equal, consecutive groups as if it had come alone."""
+    groups = [
+        F.batch_norm(group, *norm.statistics(side), norm.weight, norm.bias, norm.training, MOMENTUM, EPS)
+        for group, side in zip(x.chunk(len(sides)), sides, strict=True)
+    ]
+    return torch.cat(groups) if len(groups) > 1 else groups[0]
 
 
 def statistics_of(layer: nn.Module) -> dict[str, str]:

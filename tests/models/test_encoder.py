@@ -2,6 +2,10 @@
 
 import copy
 import io
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -247,11 +251,13 @@ def test_a_score_does_not_depend_on_the_rest_of_the_batch():
         assert torch.equal(encoder(x, (1,)), torch.cat([encoder(scan[None], (1,)) for scan in x]))
 
 
-def test_a_second_backward_pass_is_refused():
-    loss = Encoder(TINY)(torch.randn(2, 1, 8, 8, 8), (0,)).sum()
-    loss.backward(retain_graph=True)
-    with pytest.raises(RuntimeError, match="runs once"):
-        loss.backward()
+def test_a_second_backward_pass_gives_the_same_gradients():
+    encoder = trained_looking(TINY)
+    loss = encoder(torch.randn(4, 1, 8, 8, 8), (0, 1)).square().sum()
+    first, second = (
+        torch.autograd.grad(loss, list(encoder.parameters()), retain_graph=True) for _ in range(2)
+    )
+    torch.testing.assert_close(first, second, rtol=1e-3, atol=1e-3)
 
 
 def test_scans_get_a_gradient_when_they_ask():
@@ -308,3 +314,19 @@ def test_the_product_and_the_plain_baseline_train_alike(setup, monkeypatch):
         assert error(value - before[name], network.state_dict()[name] - before[name]) < 0.01, name
     for side in (0, 1):
         torch.testing.assert_close(ours.network.eval()(x, (side,)), network.eval()(x, bool(side)))
+
+
+@pytest.mark.slow
+def test_the_kernels_are_right_with_vectors_of_eight_lanes_too(tmp_path):
+    """A processor with AVX-512 takes sixteen."""
+    narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        str(Path(__file__).with_name("test_background.py")),
+    ]
+    done = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

@@ -8,17 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from ad2a.models.norm import SidedNorm
+from ad2a.models.norm import Norm
 
 
 class Layer(NamedTuple):
     """A convolution, its batch norm and a ReLU; then 2³ max pooling, if it ends a stage."""
 
     convolution: nn.Conv3d
-    norm: SidedNorm
+    norm: Norm
     pooled: bool
+
+
+def suits_cpu_kernels(x: Tensor) -> bool:
+    """They compute in float32, and give no gradient for the scans."""
+    return x.is_cpu and x.dtype == torch.float32 and not (x.requires_grad or torch.is_autocast_enabled("cpu"))
 
 
 def plain_gpu() -> bool:

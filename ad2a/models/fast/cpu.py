@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from ad2a.models.fast import Layer, operations
 from ad2a.models.fast.operations import Allocate, Lazy, empty, lazy, reuse
 from ad2a.models.fast.simd import LANES
-from ad2a.models.norm import EPS, MOMENTUM, SidedNorm
+from ad2a.models.norm import EPS, MOMENTUM, Norm
 
 # The first convolution is as large as any, yet costs a twentieth of a step. Above this size it lends its
 # memory, first to the later stages and then to its own gradient, and is computed again after each. That saves
@@ -63,6 +62,7 @@ class _Encode(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Tensor:
         ctx.records, ctx.groups, ctx.lent = [], len(sides), False
+        ctx.plan = []
         allocate: Allocate = empty
         volume = lazy(x[:, 0, ..., None].contiguous().numpy())
         # Only the first two layers find empty space constant. Further on, the padding has left its mark.
@@ -76,6 +76,7 @@ class _Encode(torch.autograd.Function):
             inverse_std = (variance + EPS) ** -0.5
             kept = operations.pool(y, gamma, allocate) if pooled else y
             if record:
+                ctx.plan.append((pooled, None if norm.training else (mean, variance)))
                 ctx.records.append(_Record(volume, y, kept, mean, inverse_std, norm.training))
             volume = lazy(kept, gamma * inverse_std, beta - mean * gamma * inverse_std)
             del y  # scoring holds only what the next layer reads
@@ -85,13 +86,12 @@ class _Encode(torch.autograd.Function):
         return features
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        features, _, *parameters = ctx.saved_tensors
-        if not ctx.records:
-            raise RuntimeError(
-                "The encoder's backward pass reuses its memory, so it runs once: sum the losses."
-            )
+        features, x, *parameters = ctx.saved_tensors
+        # The kernels' backward pass reuses its memory, so it runs once, and it has no gradient of its own.
+        if not ctx.records or torch.is_grad_enabled():
+            return None, None, None, None, *_plain_gradients(x, parameters, ctx.plan, ctx.groups, gradient)
+        features, gradient = features.detach(), gradient.detach()
         g = np.ascontiguousarray(np.where(features.numpy() > 0, gradient.numpy(), 0))
         sums = np.stack([each.sum((1, 2, 3), np.float64) for each in (g, g * ctx.records[-1].kept)], 1)
         gradients: list[np.ndarray] = []
@@ -122,6 +122,37 @@ class _Encode(torch.autograd.Function):
         return None, None, None, None, *(torch.from_numpy(each.astype(np.float32, "C")) for each in gradients)
 
 
+def _plain_gradients(
+    x: Tensor,
+    parameters: Sequence[Tensor],
+    plan: Sequence[tuple[bool, tuple[np.ndarray, np.ndarray] | None]],
+    groups: int,
+    gradient: Tensor,
+) -> list[Tensor | None]:
+    """By torch's own operations, for a loss that takes gradients itself.
+
+    `plan` says for each layer whether it pools, and gives each scan's statistics unless they are the batch's.
+    """
+    again = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Views of their own, so that no gradient here flows on from one parameter to another that it is made of.
+        parameters = [own.view_as(own) for own in parameters]
+        for index, (pooled, fixed) in enumerate(plan):
+            weight, gamma, beta = parameters[3 * index : 3 * index + 3]
+            x = F.conv3d(x, weight, padding=1)
+            if fixed:
+                mean, variance = (torch.from_numpy(own).float()[..., None, None, None] for own in fixed)
+                x = (x - mean) * (variance + EPS).rsqrt() * gamma.view(-1, 1, 1, 1) + beta.view(-1, 1, 1, 1)
+            else:
+                x = torch.cat(
+                    [F.batch_norm(own, None, None, gamma, beta, True, eps=EPS) for own in x.chunk(groups)]
+                )
+            x = (F.max_pool3d(x, 2) if pooled else x).relu()
+        wanted = [own for own in parameters if own.requires_grad]
+        found = iter(torch.autograd.grad(x, wanted, gradient.permute(0, 4, 1, 2, 3), create_graph=again))
+    return [next(found) if own.requires_grad else None for own in parameters]
+
+
 def _by_layer(parameters: Sequence[Tensor]) -> list[list[np.ndarray]]:
     return [[each.detach().numpy() for each in parameters[i : i + 3]] for i in range(0, len(parameters), 3)]
 
@@ -133,7 +164,7 @@ def _group_mean(values: np.ndarray, groups: int) -> np.ndarray:
 
 
 def _statistics(
-    norm: SidedNorm, sides: tuple[int, ...], moments: np.ndarray, count: int
+    norm: Norm, sides: tuple[int, ...], moments: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance that normalise each scan, from its mean y and y²; groups have `count` voxels."""
     mean, square = _group_mean(moments[:, 0], len(sides)), _group_mean(moments[:, 1], len(sides))

@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from ad2a.models.fast import Layer
-from ad2a.models.norm import EPS, MOMENTUM
+from ad2a.models.norm import EPS, MOMENTUM, normalised
 
 NARROW = 16  # wider layers are small, and there torch's batch norm wins by launching fewer kernels
 FOLDED_CHANNELS = 512
@@ -34,7 +34,7 @@ def encode(x: Tensor, layers: Sequence[Layer], sides: tuple[int, ...]) -> Tensor
                 running_variance.lerp_(variance[group] * (count / (count - 1)), MOMENTUM)
             x = _NormPoolRelu.apply(y, norm.weight * sign, norm.bias, mean, variance, pooled)
         else:
-            x = norm(_convolve(x, convolution.weight), sides)
+            x = normalised(_convolve(x, convolution.weight), norm, sides)
             x = (F.max_pool3d(x, 2) if pooled else x).relu_()
     return x
 

@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
-from ad2a.models.norm import EPS, MOMENTUM, SidedNorm
+from ad2a.models.norm import EPS, MOMENTUM, Norm
 
 BLOCK = 4096  # values that a program reads
 # A group's `terms` are these, for each channel. Its activation is scale·y + shift, and batch norm's share of
@@ -171,7 +171,7 @@ def _blocks(volume: Tensor, values: int) -> tuple[tuple[int, int], tuple[int, in
 
 
 def forward(
-    y: Tensor, sums: Tensor, norm: SidedNorm, sides: tuple[int, ...], pooled: bool
+    y: Tensor, sums: Tensor, norm: Norm, sides: tuple[int, ...], pooled: bool
 ) -> tuple[Tensor, Normalised]:
     """The activation of a convolution `y`, whose `sums` are known. Updates the running statistics."""
     groups, members = len(sides), len(y) // len(sides)
