@@ -7,24 +7,20 @@ python -m benchmarks.selection compare FOLDER
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated
 
 import numpy as np
-import optuna
 import pandas as pd
 import typer
-from optuna.storages import InMemoryStorage
 
 from ablations.grid import ablation
 from ad2a.evaluation.combinations import COMBINATIONS, selector_of
 from ad2a.evaluation.selectors import OBJECTIVES, ranking
-from ad2a.models.variants import VARIANTS
 from ad2a.runs.results import Results
 from ad2a.study import Study
 from ad2a.tasks import CLASSIFICATION
+from benchmarks.replay import replay
 from benchmarks.shifts import SHIFTS
-from search.choosing.studies import SampledLane
 from search.driver import run
 from search.running.in_process import InProcess
 
@@ -37,7 +33,7 @@ STUDY = {
 }
 LABEL_FREE = [name for name in CLASSIFICATION.selectors if name != "target_val_auc"]
 PRUNING = [("halving", 1), ("halving", 2), ("halving", 3), ("hyperband", 1), ("median", 1)]
-ORDERS = 10  # in which a grid's points arrive, the paper's always first
+ORDERS = 10  # in which a grid's points are proposed, the paper's always first
 
 
 @app.command()
@@ -70,23 +66,10 @@ class FullGrid:
 
     def replay(self, pruner: str, first_rung: int, objective: str, seed: int) -> tuple[list[str], float]:
         """The configurations that the product's own lane lets finish, and its saving in adaptation epochs."""
-        study = self.results.study
-        keys = {"pruner": pruner, "first_rung": first_rung, "sampler": "grid", "seed": seed}
-        study = study.model_copy(update={"search": study.search.model_copy(update=keys)})
-        lane = SampledLane(study, study.all_settings()[0], VARIANTS["AD2A"], len(self.auc), InMemoryStorage())
-        complete, epochs, last = [], 0, study.train.epochs
-        first = study.train.pretrain_epochs
-        for configuration in iter(lane.propose, None):
-            rungs = lane.rungs(configuration)
-            seeds = [self.results.scores[f"{configuration.key}-{seed}"].scores for seed in study.seeds]
-            values = {
-                epoch: fmean(OBJECTIVES[objective](own[epoch]) for own in seeds) for epoch in (*rungs, last)
-            }
-            end = next((rung for rung in rungs if lane.prunes(configuration, rung, values[rung])), last)
-            lane.close(configuration, "complete" if end == last else "pruned", values[last])
-            complete += [configuration.key] * (end == last)
-            epochs += end - first
-        return complete, len(self.auc) * (last - first) / epochs
+        ends = replay(self.results, pruner, first_rung, objective, seed, len(self.auc))
+        first, last = self.results.study.train.pretrain_epochs, self.results.study.train.epochs
+        complete = [config for config, end in ends.items() if end == last]
+        return complete, len(ends) * (last - first) / sum(end - first for end in ends.values())
 
 
 def _selector_rows(grid: FullGrid) -> dict[str, float]:
@@ -117,7 +100,6 @@ def _pruner_rows(grids: dict[str, FullGrid], selector: str) -> Iterator[dict[str
 
 @app.command()
 def compare(folder: Path, selector: str = selector_of(Study.model_fields["search"].default.select)) -> None:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     grids = {name: FullGrid(folder / name) for name in SHIFTS if (folder / name / "progress.json").exists()}
     regrets = pd.DataFrame({name: _selector_rows(grid) for name, grid in grids.items()})
     halves = regrets.T.groupby(lambda name: SHIFTS[name].half).mean().T

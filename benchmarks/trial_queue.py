@@ -2,6 +2,7 @@
 
 python -m benchmarks.trial_queue measure FOLDER --trials 200 --trials 2000
 python -m benchmarks.trial_queue simulate FOLDER --driver-seconds 0.02 --worker-seconds 0.5
+python -m benchmarks.trial_queue choose FOLDER
 """
 
 import functools
@@ -22,6 +23,7 @@ import typer
 
 from ablations.presets import ALL_TASKS
 from ad2a.data.synth import synthesise
+from ad2a.identity import stream
 from ad2a.study import Study
 from ad2a.training.stage import Stage
 from ad2a.trials.job import Job, Outcome
@@ -125,11 +127,26 @@ def simulate(
     study = _paper_study(folder.resolve())
     print("| GPUs | trials | hours | utilisation, simulated |\n" + "| --- " * 4 + "|")
     for gpus in (8, 64, 256):
-        with tempfile.TemporaryDirectory(dir=folder) as out, mock.patch("os.fsync"):
+        with tempfile.TemporaryDirectory(dir=folder) as out, mock.patch("os.fsync", lambda _: None):
             clock = _Simulation(gpus, driver_seconds, worker_seconds, step_seconds)
             trials = len(driver.run(driver.search(study), out, executor=clock, report=False).results.records)
         busy, total = clock.busy, clock.end + start_seconds
         print(f"| {gpus} | {trials} | {total / 3600:.2f} | {busy / total / gpus:.1%} |", flush=True)
+
+
+@app.command()
+def choose(folder: Path, trials: Annotated[list[int] | None, typer.Option()] = None) -> None:
+    """The driver's own time for one long TPE search with halving, on the simulated clock and 8 slots."""
+    manifest = synthesise(folder / "small", subjects=16, domains=2, resolution=24, classes=("CN", "AD"))
+    keys = {"manifest": manifest, "tasks": ["AD vs CN"], "transfers": ["site-A -> site-B"], "seeds": [0]}
+    keys |= {"variants": ["AD2A"], "model": {"channels": [2]}}
+    print("| trials | processor seconds per trial |\n| --- | --- |")
+    for count in trials or [200, 2000]:
+        space = {"trials": count, "alpha": {"low": 0.01, "high": 1, "log": True}}
+        study, clock = Study.model_validate(keys | {"search": space}), _Simulation(8, 0, 0, 1)
+        with tempfile.TemporaryDirectory(dir=folder) as out:
+            driver.run(driver.search(study), out, executor=clock, report=False)
+        print(f"| {count} | {clock.processor_seconds / count:.4f} |", flush=True)
 
 
 class _Simulation(InProcess):
@@ -138,14 +155,15 @@ class _Simulation(InProcess):
         self.costs = gpus, per_job, overhead, step
 
     def execute(self, queue: Queue, *_: Any) -> None:
+        started = time.process_time()
         self.busy, self.end = _play(queue, *self.costs)
+        self.processor_seconds = time.process_time() - started
 
 
 def _play(queue: Queue, gpus: int, per_job: float, overhead: float, step: float) -> tuple[float, float]:
-    rng, order = np.random.default_rng(0), itertools.count()
+    order = itertools.count()
     running: list[tuple[float, int, Any]] = []
     reached: dict[str, int] = {}
-    quality: dict[str, float] = {}
     now = busy = 0.0
     while True:
         while len(running) < gpus and (job := queue.next_job()):
@@ -160,7 +178,8 @@ def _play(queue: Queue, gpus: int, per_job: float, overhead: float, step: float)
             return busy, now
         finished, _, job = heapq.heappop(running)
         now = max(now, finished)
-        value = quality.setdefault(job.work.key, rng.normal()) + rng.normal()  # a lasting part, and noise
+        # A lasting part, and noise.
+        value = stream(job.work.key).normal() + stream(job.work.key, job.until).normal()
         queue.finish(job, Outcome("done", scores={"source_auc": value, "source_loss": -value}))
 
 

@@ -90,7 +90,8 @@ def _costs(
         costs = {plan: forward_cost(plan, runnable(own).recipe.files.code) for plan, own in examples.items()}
         flops = {plan: forward for plan, (forward, _) in costs.items()}
         taken = duration(load, left, flops, runnable, inputs.cohort.store.path, on_cpus)
-    weights = sum(costs[own.recipe.architecture][1] * load.finishes[key] for key, own in load.stages.items())
+    kept = load.finishes | dict.fromkeys(load.waiting, 1.0)
+    weights = sum(costs[own.recipe.architecture][1] * kept[key] for key, own in load.stages.items())
     return 4 * 3 * weights, taken  # with Adam's state
 
 

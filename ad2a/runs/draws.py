@@ -1,23 +1,23 @@
-"""How a TPE search drew each configuration. The driver leaves a note in Optuna's journal, which is text."""
+"""How a TPE search drew each configuration."""
 
+import contextlib
 import re
-from typing import Literal
+from collections.abc import Iterable
 
 from ad2a.runs.folder import RunFolder
+from ad2a.runs.records import TrialRecord
 
-# `repeat` is a random draw in the place of points of TPE's that had all been tried.
-Draw = Literal["startup", "tpe", "repeat"]
-STARTUP_DRAWS = 6  # TPE draws at random until so many of a variant's configurations in a setting have ended
-
-
-def note(config: str, draw: Draw) -> str:
-    return f"{config} drawn as {draw}"
+STARTUP_DRAWS = 6  # a variant's first configurations in a setting, which are drawn at random
 
 
-def read_draws(folder: RunFolder) -> dict[str, str]:
-    """By configuration. Runs of 0.2.0 have no notes, and a journal that was rebuilt has lost them."""
-    try:
-        journal = folder.journal.read_text("utf-8", "replace")
-    except OSError:
-        return {}
-    return dict(re.findall(r'"(\w+) drawn as (startup|tpe|repeat)"', journal))
+def read_draws(folder: RunFolder, records: Iterable[TrialRecord]) -> dict[str, str]:
+    """By configuration: `startup` or `tpe`. A run of 0.2.0 does not say."""
+    draws = {
+        own.config: "startup" if own.turn.number < STARTUP_DRAWS else "tpe" for own in records if own.turn
+    }
+    # Release 0.3.0 left notes in the journal, with `repeat` for a random draw in the place of a tried point.
+    with contextlib.suppress(OSError):
+        draws |= re.findall(
+            r'"(\w+) drawn as (startup|tpe|repeat)"', folder.journal.read_text("utf-8", "replace")
+        )
+    return draws

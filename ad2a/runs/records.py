@@ -53,6 +53,13 @@ class RunInfo(BaseModel):
         return self.other_frames.get(store_name({"crop": self.study.model.crop, **values}), self.frame)
 
 
+class Turn(BaseModel):
+    """Where a search's configuration stands among those of its setting and variant."""
+
+    number: int  # in the order of proposal, from 0
+    round: tuple[int, int]  # it is pruned together with the numbers from the first up to the second
+
+
 class TrialRecord(BaseModel):
     """Written by the driver, when the trial is admitted and when its state changes."""
 
@@ -67,6 +74,7 @@ class TrialRecord(BaseModel):
     state: State = "unfinished"
     reason: str = ""  # why it failed
     diverged: bool = False  # such a failure would only repeat, so it is not tried again
+    turn: Turn | None = None  # in a search, since 0.4.0
 
     @property
     def adaptation(self) -> str:

@@ -30,7 +30,10 @@ def train(job: Job, context: WorkerContext) -> Outcome:
     folder, stage = RunFolder(context.run), job.work
     volumes = volumes_for(stage, context)
     with importing_from(stage.recipe.files.code):
-        return _train(folder, _restore(folder, stage, volumes, job.until), job)
+        trainer = _restore(folder, stage, volumes, job.until)
+        if trainer.epoch > job.until:
+            return _score_earlier_rung(folder, _begin(folder, Trainer(stage, volumes)), job)
+        return _train(folder, trainer, job)
 
 
 def volumes_for(stage: Stage, context: WorkerContext) -> Volumes:
@@ -68,6 +71,14 @@ def _train(folder: RunFolder, trainer: Trainer, job: Job) -> Outcome:
             return Outcome("done")
         outputs, seconds = _outputs(trainer, scoring)
     return Outcome("done", scores=_record(folder, trainer, scoring, outputs, seconds))
+
+
+def _score_earlier_rung(folder: RunFolder, trainer: Trainer, job: Job) -> Outcome:
+    """Another trial that shares the stage has taken it past this rung, so those epochs are repeated unsaved."""
+    assert job.scoring
+    while trainer.epoch < job.until:
+        trainer.train_epoch()
+    return Outcome("done", scores=_record(folder, trainer, job.scoring, *_outputs(trainer, job.scoring)))
 
 
 class _Saver(AbstractContextManager["_Saver"]):
@@ -109,7 +120,14 @@ def _restore(folder: RunFolder, stage: Stage, volumes: Volumes, until: int) -> T
             folder.write_history(stage.key, trainer.history)
     elif shorter := _shorter(folder, stage, until):
         checkpoint.resume(trainer, shorter[0], shorter[1] | {"done": False})
-    elif stage.parent:
+    else:
+        _begin(folder, trainer)
+    return trainer
+
+
+def _begin(folder: RunFolder, trainer: Trainer) -> Trainer:
+    stage = trainer.stage
+    if stage.parent:
         checkpoint.inherit(trainer, load_arrays(folder.checkpoint(stage.parent.key))[0])
     elif stage.recipe.files.weights:
         load_starting_weights(trainer.network, load_file(stage.recipe.files.weights))

@@ -14,8 +14,8 @@ from search.choosing.lanes import Lane
 from search.choosing.seeds import ActiveTrial
 from search.choosing.workload import passes
 
-# Final training jobs kept in reserve per worker, so that no worker idles at the end of a run.
-RESERVE = 4
+# Jobs kept in reserve per worker, so that no worker idles at the end of a run.
+RESERVE = 8
 
 Entry = tuple[Job, ActiveTrial]
 
@@ -26,39 +26,56 @@ def opening_order(planner: Planner, lanes: Sequence[Lane]) -> list[Lane]:
     Baselines that take no training come first, then the cheapest network of each setting, and then the
     other variants, one setting at a time.
     """
-
-    def cost(lane: Lane) -> int:
-        return sum(map(_length, planner.trial(lane.planned[0], planner.study.seeds[0]).stages))
-
     cheapest: dict[Setting, Lane] = {}
-    for lane in sorted((lane for lane in lanes if lane.variant.is_network), key=cost):
+    for lane in sorted(
+        (lane for lane in lanes if lane.variant.is_network), key=lambda lane: _cost(planner, lane)
+    ):
         cheapest.setdefault(lane.setting, lane)
     return sorted(lanes, key=lambda lane: (lane.variant.is_network, cheapest.get(lane.setting) is not lane))
 
 
-def _length(work: object) -> int:
-    return (work.end - work.start) * passes(work) if isinstance(work, Stage) else 0
+def pruning_order(planner: Planner, lanes: Sequence[Lane]) -> list[Lane]:
+    """The lanes that prune, in the order in which they get further configurations.
+
+    Each takes all the slots that it can fill before the next gets any, so that few rounds wait on disk at
+    once. The longest trials come first, so that short ones end the run.
+    """
+    return sorted((lane for lane in lanes if lane.together), key=lambda lane: -_cost(planner, lane))
+
+
+def _cost(planner: Planner, lane: Lane) -> int:
+    return sum(map(_length, planner.trial(lane.planned[0], planner.study.seeds[0]).stages))
+
+
+def _length(work: object, after: int = 0) -> int:
+    """Scans that it trains on after that epoch."""
+    return (work.end - max(work.start, after)) * passes(work) if isinstance(work, Stage) else 0
 
 
 @dataclass
 class ReadyJobs:
     _first: list[tuple[int, int, Entry]] = field(default_factory=list)  # a heap, by the lane's place
     _shared: deque[Entry] = field(default_factory=deque)
-    _to_rungs: deque[Entry] = field(default_factory=deque)
-    _final: deque[Entry] = field(default_factory=deque)
+    _awaited: deque[Entry] = field(default_factory=deque)  # by a first rung, or by the sampler
+    # Those that no proposal waits for: a heap, with first the trial that has the most left to train.
+    _reserve: list[tuple[int, int, Entry]] = field(default_factory=list)
     _arrivals: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def add(self, job: Job, trial: ActiveTrial) -> None:
-        if (place := trial.group.place) is not None:
-            heapq.heappush(self._first, (place, next(self._arrivals), (job, trial)))
+        group, entry = trial.group, (job, trial)
+        if group.place is not None:
+            heapq.heappush(self._first, (group.place, next(self._arrivals), entry))
+        elif not job.scoring:
+            self._shared.append(entry)
+        elif (job.until != END and not group.passed) or group.lane.learns_from_end(group.configuration):
+            self._awaited.append(entry)
         else:
-            line = self._shared if not job.scoring else self._final if job.until == END else self._to_rungs
-            line.append((job, trial))
+            heapq.heappush(self._reserve, (-_length(job.work, group.passed), next(self._arrivals), entry))
 
     def reorder(self) -> None:
         """Call this when a configuration has become its lane's first."""
-        entries = [*self._shared, *self._to_rungs, *self._final]
-        self._shared, self._to_rungs, self._final = deque(), deque(), deque()
+        entries = [*self._shared, *self._awaited, *(entry for *_, entry in sorted(self._reserve))]
+        self._shared, self._awaited, self._reserve = deque(), deque(), []
         for entry in entries:
             self.add(*entry)
 
@@ -71,13 +88,9 @@ class ReadyJobs:
                 continue
             if self._shared:
                 return self._shared.popleft()
-            # No other job waits for a final one, so these are the ones to keep for the end.
-            if len(self._final) > RESERVE * (running + 1):
-                return self._final.popleft()
-            if self._to_rungs:
-                return self._to_rungs.popleft()
+            if len(self._reserve) > RESERVE * (running + 1):
+                return heapq.heappop(self._reserve)[-1]
+            if self._awaited:
+                return self._awaited.popleft()
             if not propose():
-                break
-        if longest := max(self._final, key=lambda entry: _length(entry[0].work), default=None):
-            self._final.remove(longest)
-        return longest
+                return heapq.heappop(self._reserve)[-1] if self._reserve else None

@@ -23,7 +23,7 @@ from ad2a.trials.plan import Configuration, Planner, Trial
 from search.choosing.closing import ClosingJobs
 from search.choosing.faults import Faults
 from search.choosing.lanes import Lane
-from search.choosing.order import ReadyJobs, opening_order
+from search.choosing.order import ReadyJobs, opening_order, pruning_order
 from search.choosing.recorded import recorded
 from search.choosing.seeds import ActiveTrial, SeedGroup
 
@@ -54,23 +54,31 @@ class Queue:
         self.fits = 0
         self._ready = ReadyJobs()
         self._finished: dict[str, bool] = {}
-        self._lanes = deque(lanes)
+        self._pruning = pruning_order(planner, lanes)
+        self._in_turn = deque(lane for lane in lanes if not lane.together)
         self._unopened = deque(opening_order(planner, lanes))
         # The place in that order of each lane that has no complete configuration yet.
         self._places = {lane: place for place, lane in enumerate(self._unopened)}
-        self._open: defaultdict[Lane, dict[SeedGroup, None]] = defaultdict(dict)  # oldest first
+        self._open: defaultdict[Lane, dict[str, SeedGroup]] = defaultdict(dict)  # oldest first
         # A stage has one writer at a time. While it is claimed it has an entry here, of those who wait.
         self._waiting: dict[str, list[ActiveTrial]] = {}
         self._blocked: Counter[Lane] = Counter()
+        self._told: dict[Lane, None] = {}  # those that may have new verdicts
+        # The trials that may need each last stage. Configurations that differ only in scoring share one.
+        self._users: defaultdict[str, set[str]] = defaultdict(set)
+        for record in records.values():
+            if record.stages and record.state != "pruned":
+                self._users[record.stages[-1]].add(record.trial)
 
         past = recorded(folder, records.values(), self.objective)
         for lane in lanes:
             for configuration, state in list(lane.earlier(past[lane.setting, lane.variant.name])):
                 self._admit(lane, configuration, state)
+        self._follow_verdicts()
 
     def next_job(self) -> AnyJob | None:
         """None if all that is left waits for a running job. With nothing running, the run is then over."""
-        while entry := self._ready.take(len(self.running), self._open_lane, self._propose_in_turn):
+        while entry := self._ready.take(len(self.running), self._open_lane, self._propose_any):
             job, member = entry
             if not (member.group.closed or member.trial.record.variant in self.faults.abandoned):
                 self.provenance.trains()
@@ -113,18 +121,20 @@ class Queue:
             self._propose(lane)
         return True
 
-    def _propose_in_turn(self) -> bool:
-        for _ in range(len(self._lanes)):
-            self._lanes.rotate(-1)
-            if self._propose(self._lanes[-1]):
+    def _propose_any(self) -> bool:
+        for _ in range(len(self._in_turn)):
+            self._in_turn.rotate(-1)
+            if self._propose(self._in_turn[-1]):
                 return True
-        return False
+        return any(map(self._propose, self._pruning))
 
     def _propose(self, lane: Lane) -> bool:
-        if lane.variant.name in self.faults.abandoned or (lane.adaptive and self._blocked[lane]):
+        # While pretraining holds up a lane that prunes, its round would only be opened out of order.
+        if lane.variant.name in self.faults.abandoned or (lane.together and self._blocked[lane]):
             return False
         if configuration := lane.propose():
             self._admit(lane, configuration, "unfinished")
+            self._follow_verdicts()
         return configuration is not None
 
     def _admit(self, lane: Lane, configuration: Configuration, verdict: State) -> None:
@@ -135,12 +145,12 @@ class Queue:
         rungs = lane.rungs(configuration)
         goals = [*rungs, END] if verdict == "unfinished" else [END]
         if verdict == "pruned":  # a seed whose scores were lost is trained to that rung again
-            last = max((self._epochs(trial) for trial in trials), default=0)
+            last = self._pruned_at(trials)
             goals = [rung for rung in rungs if rung <= last]
         group = SeedGroup(configuration, lane, deque(goals))
         if not self._open[lane]:
             group.place = self._places.get(lane)
-        self._open[lane][group] = None
+        self._open[lane][configuration.key] = group
         group.members = [self._activate(trial, group) for trial in trials]
         if verdict == "failed" or not goals:
             self._close(group, verdict)
@@ -155,16 +165,19 @@ class Queue:
     def _began(self, trial: Trial) -> bool:
         return trial.record.trial in self.states or self.folder.has_scores(trial.record.trial)
 
-    def _epochs(self, trial: Trial) -> int:
-        last = trial.stages[-1]
-        trained = last.start + len(self.folder.read_history(last.key).epochs)
-        return max(trained, self.folder.read_scores(trial.record.trial).epoch)
+    def _pruned_at(self, trials: Sequence[Trial]) -> int:
+        scored = (self.folder.read_scores(trial.record.trial).epoch for trial in trials)
+        stages = (trial.stages[-1] for trial in trials)
+        trained = (stage.start + len(self.folder.read_history(stage.key).epochs) for stage in stages)
+        return max(scored, default=0) or max(trained, default=0)
 
     def _activate(self, trial: Trial, group: SeedGroup) -> ActiveTrial:
         lacking = self.states.get(trial.record.trial) != "complete"
         if lacking and self.reused and self.reused.give(trial.record, self.folder):
             self.provenance.reuses(self.reused.info)
         self.touched |= {stage.key: stage for stage in trial.stages}
+        if trial.stages:
+            self._users[trial.stages[-1].key].add(trial.record.trial)
         scores = self.folder.read_scores(trial.record.trial)
         values = {epoch: self.objective(own) for epoch, own in scores.scores.items() if epoch in group.goals}
         if scores.final:
@@ -210,33 +223,53 @@ class Queue:
         self._blocked.subtract(member.group.lane for member in waiting)
         for member in (*members, *waiting):
             self._advance(member)
+        self._follow_verdicts()
 
     def _failed(self, member: ActiveTrial) -> bool:
         return self.states.get(member.name) == "failed"
 
     def _decide(self, group: SeedGroup) -> None:
-        goal, alive = group.goals[0], [member for member in group.members if not self._failed(member)]
-        if not all(member.reached(goal) for member in alive):
+        goal = group.goals[0]
+        behind = [member for member in group.members if not member.reached(goal)]
+        if group.reported or not all(map(self._failed, behind)):
             return
-        if len(alive) < len(group.members):
+        if behind:
             self._close(group, "failed")  # a mean over the seeds that survived would flatter it
             return
-        value = fmean(member.values.get(goal, member.values.get(END, 0)) for member in alive)
+        value = fmean(member.values.get(goal, member.values.get(END, 0)) for member in group.members)
         if goal == END:
             self._close(group, "complete", value)
-        elif len(group.goals) == 1 or group.lane.prunes(group.configuration, goal, value):
-            self._close(group, "pruned")
+        elif group.goals[-1] == END:
+            group.reported, self._told[group.lane] = True, None
+            group.lane.report(group.configuration, goal, value)
+        elif len(group.goals) > 1:  # on its way to the rung at which an earlier start pruned it
+            self._go_on(group)
         else:
-            group.goals.popleft()
-            # After a resume, some seeds or all of them may be at the next rung already.
-            behind = [member for member in alive if not member.reached(group.goals[0])]
-            for member in behind or alive[:1]:
-                if not member.moving:
-                    self._advance(member)
+            self._close(group, "pruned")
+
+    def _follow_verdicts(self) -> None:
+        while self._told:
+            lane, _ = self._told.popitem()
+            while lane.verdicts:
+                configuration, passes = lane.verdicts.popleft()
+                group = self._open[lane][configuration.key]
+                if passes:
+                    self._go_on(group)
+                else:
+                    self._close(group, "pruned")
+
+    def _go_on(self, group: SeedGroup) -> None:
+        group.passed, group.reported = group.goals.popleft(), False
+        # After a resume, some seeds or all of them may be at the next rung already.
+        behind = [member for member in group.members if not member.reached(group.goals[0])]
+        for member in behind or group.members[:1]:
+            if not member.moving:
+                self._advance(member)
 
     def _close(self, group: SeedGroup, state: State, value: float | None = None) -> None:
         configuration, group.closed = group.configuration, True
         group.lane.close(configuration, state, value)
+        self._told[group.lane] = None
         if value is not None and value > self.best.get(configuration.setting, (-float("inf"),))[0]:
             self.best[configuration.setting] = (value, configuration)
         diverged = any(member.name in self.diverged for member in group.members)
@@ -249,22 +282,29 @@ class Queue:
                 and END not in member.values
                 and group.lane.rungs(configuration)
             ):
-                self.folder.checkpoint(member.trial.stages[-1].key).unlink(missing_ok=True)
+                self._drop_weights(member)
         if state == "complete":
             self.faults.variant_worked(configuration.variant.name)
-        elif state == "failed" and not diverged:
+        elif state == "failed" and not diverged and group.place is not None:
+            # Later configurations do not count: with more slots, they could fail before the first has worked.
             self.faults.configuration_failed(configuration.variant.name)
         group.members.clear()
         self._pass_place_on(group, state)
 
+    def _drop_weights(self, member: ActiveTrial) -> None:
+        stage = member.trial.stages[-1].key
+        self._users[stage].discard(member.name)
+        if not self._users[stage]:
+            self.folder.checkpoint(stage).unlink(missing_ok=True)
+
     def _pass_place_on(self, group: SeedGroup, state: State) -> None:
         """If a lane's first configuration ends without a model, the next one becomes its first."""
         lane = group.lane
-        del self._open[lane][group]
+        del self._open[lane][group.configuration.key]
         if state == "complete":
             self._places.pop(lane, None)
         elif group.place is not None and lane in self._places:
-            if following := next(iter(self._open[lane]), None):
+            if following := next(iter(self._open[lane].values()), None):
                 following.place = group.place
                 self._ready.reorder()
             else:
@@ -274,7 +314,8 @@ class Queue:
         if self.states.get(member.name) != state:
             diverged = bool(outcome and outcome.status == "diverged")
             update = {"state": state, "reason": outcome.reason if outcome else "", "diverged": diverged}
-            self.folder.write_trial(member.trial.record.model_copy(update=update))
+            turn = member.group.lane.turn(member.group.configuration)
+            self.folder.write_trial(member.trial.record.model_copy(update=update | {"turn": turn}))
             self.states[member.name] = state
             if diverged:
                 self.diverged.add(member.name)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from ad2a.data.settings import Setting
@@ -29,13 +30,22 @@ class Recorded:
         ranked: tuple[State, ...] = ("failed", "pruned", "unfinished", "complete")
         return next(state for state in ranked if state in states)
 
+    @cached_property
+    def _scores(self) -> list[dict[int, dict[str, float]]]:
+        return [self.folder.read_scores(trial.trial).scores for trial in self.trials]
+
+    def last_epoch(self) -> int:
+        """At which any seed was scored."""
+        return max((epoch for scores in self._scores for epoch in scores), default=0)
+
     def values(self) -> dict[int, float]:
-        """The objective's mean over seeds at each epoch that was scored, in order."""
+        """The objective's mean over seeds at each epoch that was scored, up to where a seed diverged."""
         values = defaultdict(list)
-        for trial in self.trials:
-            for epoch, scores in self.folder.read_scores(trial.trial).scores.items():
-                values[epoch].append(self.objective(scores))
-        return {epoch: fmean(values[epoch]) for epoch in sorted(values)}
+        for scores in self._scores:
+            for epoch, own in scores.items():
+                values[epoch].append(self.objective(own))
+        needed = len(self.trials) if self.diverged else 1
+        return {epoch: fmean(own) for epoch, own in values.items() if len(own) >= needed}
 
 
 def recorded(

@@ -1,123 +1,149 @@
-"""Choosing the next point of a space: the study's own values first, and never one that was tried."""
+"""Choosing a lane's points: the study's own values first, and never one that was tried.
 
-import itertools
-import json
-import math
-from collections.abc import Iterable, Mapping
+A point depends on its number, on the points before it and, for TPE, on the values of earlier generations.
+So it is the same whenever it is drawn.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.trial import FrozenTrial
+from optuna.trial import TrialState, create_trial
 
+from ad2a.errors import InputError
 from ad2a.identity import seed_for, stream
-from ad2a.study_values import Parameters, Range, Space, WholeRange
+from ad2a.runs.draws import STARTUP_DRAWS
+from ad2a.study_values import Parameters
+from search.choosing.space import choices, holds
 
-ATTEMPTS = 3  # TPE repeats discrete points. After this many, any untried point will do.
+LARGEST_GENERATION = 81
+# TPE's time grows with what it is shown, so a long search shows it only the best and the latest results.
+BEST_SHOWN, LATEST_SHOWN = 20, 180
+MOST_REDRAWS = 1000  # of a random point that was tried
 
-
-def as_choice(value: Any) -> Any:
-    """Optuna stores numbers, text and flags, so a list is given to it as text."""
-    return json.dumps(value) if isinstance(value, tuple) else value
-
-
-def distributions(space: Mapping[str, Space]) -> dict[str, BaseDistribution]:
-    def one(values: Space) -> BaseDistribution:
-        if not isinstance(values, Range):
-            return CategoricalDistribution([as_choice(value) for value in values])
-        if isinstance(values, WholeRange):
-            return IntDistribution(*values.ends, log=values.log)
-        return FloatDistribution(values.low, values.high, log=values.log)
-
-    return {name: one(values) for name, values in space.items()}
+Position = tuple[Any, ...]  # a point, with each listed value replaced by its place in the list
 
 
-def size(space: Mapping[str, BaseDistribution]) -> float:
-    return math.prod(len(choices) if (choices := _choices(one)) else math.inf for one in space.values())
+def generation_of(number: int) -> range:
+    """The configurations that TPE draws from the same results: 0 to 5, 6 to 11, and then half as many again."""
+    generation = range(STARTUP_DRAWS)
+    while number not in generation:
+        start = generation.stop
+        generation = range(start, start + min(max(STARTUP_DRAWS, start // 2), LARGEST_GENERATION))
+    return generation
 
 
-def _choices(distribution: BaseDistribution) -> Any:
-    if isinstance(distribution, IntDistribution):
-        return range(distribution.low, distribution.high + 1)
-    return getattr(distribution, "choices", None)
+class Sampler:
+    """`grid` is `random` on lists: as no point is drawn twice, it walks the grid in a random order."""
 
-
-def grid(space: Mapping[str, BaseDistribution]) -> list[Parameters]:
-    return [
-        dict(zip(space, values, strict=True)) for values in itertools.product(*map(_choices, space.values()))
-    ]
-
-
-def stand_ins(space: Mapping[str, BaseDistribution], count: int) -> list[Parameters]:
-    """As many different points as a search will try, to estimate its work from."""
-    if size(space) < math.inf:
-        points = grid(space)
-        return [points[index] for index in stream("estimate").permutation(len(points))[:count]]
-
-    def spread(one: Any) -> Iterable[float]:
-        return itertools.cycle(_choices(one) or np.linspace(one.low, one.high, count).tolist())
-
-    columns = zip(*map(spread, space.values()), strict=True)
-    return [dict(zip(space, values, strict=True)) for values in itertools.islice(columns, count)]
-
-
-class FreshSampler(BaseSampler):
-    """Wraps Optuna's samplers. Each draw is seeded by the trial's number, as the journal keeps no state."""
-
-    def __init__(self, kind: str, seed: int, space: dict[str, BaseDistribution], first: Parameters) -> None:
-        self.kind, self.seed, self.space = kind, seed, space
-        self.first = {name: first[name] for name, one in space.items() if _holds(one, first[name])}
-        self.again: list[Parameters] = []  # points that failed through no fault of their own
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return {name: one for name, one in self.space.items() if not one.single()}
-
-    def sample_relative(
-        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        if self.again:
-            return self.again.pop()
-        # Under Hyperband, `study` shows only this trial's bracket.
-        everything = study._storage.get_all_trials(study._study_id, deepcopy=False)
-        others = [other.params for other in everything if len(other.params) == len(self.space)]
-        tried = {tuple(params[name] for name in search_space) for params in others}
-        if not tried:
-            return self._draw(RandomSampler(self._seed(study, 0)), study, trial, search_space) | self.first
-        for attempt in range(0 if self.kind == "grid" else ATTEMPTS):
-            seed = self._seed(study, trial.number, attempt)
-            inner = TPESampler(seed=seed, n_startup_trials=6) if self.kind == "tpe" else RandomSampler(seed)
-            point = self._draw(inner, study, trial, search_space)
-            if tuple(point.values()) not in tried:
-                return point
-        rng = np.random.default_rng(self._seed(study, trial.number))
-        if size(search_space) == math.inf:
-            return self._draw(RandomSampler(int(rng.integers(1 << 31))), study, trial, search_space)
-        untried = [point for point in grid(search_space) if tuple(point.values()) not in tried]
-        return untried[rng.integers(len(untried))]
-
-    def sample_independent(
-        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
-        raise AssertionError(f"{param_name} is in the relative search space")
-
-    def _seed(self, study: optuna.Study, *parts: int) -> int:
-        return seed_for(self.seed, study.study_name, *parts)
-
-    @staticmethod
-    def _draw(
-        sampler: BaseSampler, study: optuna.Study, trial: FrozenTrial, space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        joint = sampler.sample_relative(study, trial, sampler.infer_relative_search_space(study, trial))
-        return {
-            name: joint[name] if name in joint else sampler.sample_independent(study, trial, name, one)
+    def __init__(
+        self, kind: str, seed: tuple[int, str], space: Mapping[str, BaseDistribution], defaults: Parameters
+    ) -> None:
+        self.learns, self._seed = kind == "tpe", seed
+        self._defaults = {name: defaults[name] for name, one in space.items() if holds(one, defaults[name])}
+        self._lists = {
+            name: sorted(one.choices) if _are_numbers(one.choices) else list(one.choices)  # type: ignore[type-var]
             for name, one in space.items()
+            if isinstance(one, CategoricalDistribution)
+        }
+        self._axes = {
+            name: _places(self._lists[name]) if name in self._lists else space[name] for name in space
+        }
+        self._positions: dict[int, Position] = {}
+        self._tried: set[Position] = set()
+        self._study, self._shown = (
+            optuna.create_study(),
+            range(0),
+        )  # and the generation's points that it holds
+
+    def needs(self, number: int) -> int:
+        """How many of the lane's first configurations must have a value before this one can be drawn."""
+        return generation_of(number).start if self.learns else 0
+
+    def add(self, number: int, point: Parameters) -> None:
+        self._positions[number] = self._position(point)
+        self._tried.add(self._positions[number])
+
+    def draw(self, number: int, value_of: Callable[[int], float]) -> Parameters:
+        """All points before `number` must have been added."""
+        seed = seed_for(*self._seed, number)
+        if self.needs(number):
+            self._show(range(self.needs(number), number), value_of)
+            position = self._ask(TPESampler(seed=seed, n_startup_trials=STARTUP_DRAWS))
+        else:
+            sampler = RandomSampler(seed)
+            for _ in range(MOST_REDRAWS):
+                position = self._ask(sampler)
+                if number == 0:
+                    position = self._position(self._point(position) | self._defaults)
+                if position not in self._tried:
+                    break
+        return self._point(self._nearest_untried(position, seed))
+
+    def _show(self, drawn: range, value_of: Callable[[int], float]) -> None:
+        """Have the study hold the earlier generations' values, and the points `drawn` so far in this one."""
+        if drawn.start != self._shown.start:
+            earlier = range(drawn.start)
+            best = sorted(earlier, key=value_of, reverse=True)[:BEST_SHOWN]
+            self._study, self._shown = (
+                optuna.create_study(direction="maximize"),
+                range(drawn.start, drawn.start),
+            )
+            for number in sorted({*best, *earlier[-LATEST_SHOWN:]}):
+                self._add_trial(number, TrialState.COMPLETE, value_of(number))
+        for number in range(self._shown.stop, drawn.stop):
+            self._add_trial(number, TrialState.RUNNING)  # TPE keeps away from these
+        self._shown = drawn
+
+    def _add_trial(self, number: int, state: TrialState, value: float | None = None) -> None:
+        params = dict(zip(self._axes, self._positions[number], strict=True))
+        self._study.add_trial(create_trial(state=state, value=value, params=params, distributions=self._axes))
+
+    def _ask(self, sampler: BaseSampler) -> Position:
+        self._study.sampler = sampler
+        trial = self._study.ask(self._axes)
+        self._study.tell(trial, state=TrialState.FAIL)  # which samplers overlook: its point may yet be moved
+        return tuple(trial.params[name] for name in self._axes)
+
+    def _nearest_untried(self, position: Position, seed: int) -> Position:
+        """Among listed values, TPE often proposes a point again."""
+        ring, seen, rng = [position], {position}, stream(seed)
+        while ring:
+            for index in rng.permutation(len(ring)):
+                if ring[index] not in self._tried:
+                    return ring[index]
+            ring = sorted({near for each in ring for near in self._neighbours(each)} - seen)
+            seen.update(ring)
+        raise InputError(
+            f"The ranges of {', '.join(self._axes)} under [search] are too narrow for its trials."
+        )
+
+    def _neighbours(self, position: Position) -> Iterator[Position]:
+        for index, (axis, at) in enumerate(zip(self._axes.values(), position, strict=True)):
+            near = (at - 1, at + 1) if isinstance(axis, IntDistribution) else choices(axis)
+            yield from ((*position[:index], to, *position[index + 1 :]) for to in near if holds(axis, to))
+
+    def _position(self, point: Parameters) -> Position:
+        return tuple(
+            self._lists[name].index(point[name]) if name in self._lists else point[name]
+            for name in self._axes
+        )
+
+    def _point(self, position: Position) -> Parameters:
+        return {
+            name: self._lists[name][at] if name in self._lists else at
+            for name, at in zip(self._axes, position, strict=True)
         }
 
 
-def _holds(distribution: Any, value: float) -> bool:
-    choices = _choices(distribution)
-    return value in choices if choices else distribution.low <= value <= distribution.high
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return all(type(value) in (int, float) for value in values)
+
+
+def _places(values: Sequence[Any]) -> BaseDistribution:
+    """Numbers have an order, so a result at one of them tells TPE about its neighbours too."""
+    if _are_numbers(values):
+        return IntDistribution(0, len(values) - 1)
+    return CategoricalDistribution(range(len(values)))

@@ -18,6 +18,8 @@ class SeedGroup:
     members: list["ActiveTrial"] = field(default_factory=list)
     # Set while its lane has no complete configuration: such groups run before all others, in this order.
     place: int | None = None
+    passed: int = 0  # the epoch of the last rung that it has passed
+    reported: bool = False  # it is at its next rung, and waits for the lane's verdict
     closed: bool = False
 
 

@@ -1,61 +1,34 @@
-"""The bridge to Optuna: one study for each setting and variant, owned by the driver.
+"""A search's lanes: one Optuna study for each setting and variant, owned by the driver.
 
-Tune's own OptunaSearch never prunes. Here a configuration is one Optuna trial, which is told the mean of
-its seeds at each rung.
+What a lane proposes and prunes depends on the study and on its trials' scores, and never on when they arrive.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import optuna
-from optuna import pruners
-from optuna.samplers import BaseSampler, TPESampler
 from optuna.storages import BaseStorage, InMemoryStorage
-from optuna.trial import FrozenTrial, TrialState
 
 from ad2a.data.settings import Setting
 from ad2a.models.variants import Variant
-from ad2a.runs import draws
-from ad2a.runs.records import State
+from ad2a.runs.records import State, Turn
 from ad2a.study import Study
 from ad2a.study_values import Parameters
 from ad2a.trials.plan import Configuration
-from search.choosing import sampling
-from search.choosing.journal import open_journal
+from search.choosing.journal import StoredStudy, open_journal
 from search.choosing.lanes import Lane
+from search.choosing.proposals import Proposal, comparable
+from search.choosing.pruning import PRUNERS, rung_epochs, survivors
 from search.choosing.recorded import Recorded
-
-FACTOR = 3
-# Each is built from the first rung and the number of adaptation epochs. Beside it stands the share of
-# configurations that pass a rung, for estimates.
-PRUNERS: dict[str, tuple[Callable[[int, int], pruners.BasePruner], float]] = {
-    "halving": (lambda first, _: pruners.SuccessiveHalvingPruner(first, FACTOR), 1 / FACTOR),
-    "hyperband": (lambda first, last: pruners.HyperbandPruner(first, max(first, last), FACTOR), 0.6),
-    "median": (lambda *_: pruners.MedianPruner(n_startup_trials=2), 0.6),
-    "none": (lambda *_: pruners.NopPruner(), 1.0),
-}
-ENDINGS: dict[State, TrialState] = {
-    "complete": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "failed": TrialState.FAIL,
-}
-
-
-def rung_epochs(first: int, last: int) -> list[int]:
-    return list(
-        itertools.takewhile(lambda epoch: epoch < last, (first * FACTOR**n for n in itertools.count()))
-    )
+from search.choosing.rounds import LARGEST_ROUND, Rounds
+from search.choosing.sampling import Sampler
+from search.choosing.space import as_choice, distributions, size, stand_ins
 
 
 def budgets(study: Study) -> dict[str, int]:
     """Configurations for each variant in a setting. One whose space runs out leaves the rest to the others."""
-    sizes = {
-        name: sampling.size(sampling.distributions(study.space(study.variant_named(name))))
-        for name in study.variants
-    }
+    sizes = {name: size(distributions(study.space(study.variant_named(name)))) for name in study.variants}
     searched = sorted((name for name in sizes if sizes[name] > 1), key=sizes.__getitem__)
     shares, left = dict.fromkeys(sizes, 1), study.search.trials
     for position, name in enumerate(searched):
@@ -88,175 +61,147 @@ def forget(journal: Path, study: Study, variants: Collection[str]) -> None:
             optuna.delete_study(study_name=name, storage=storage)
 
 
-class _WatchedSampler(sampling.FreshSampler):
-    proposed: Parameters | None = None  # TPE's point, if the last draw was TPE's
-
-    def _draw(self, sampler: BaseSampler, *arguments: Any) -> Parameters:  # type: ignore[override]
-        point = super()._draw(sampler, *arguments)
-        self.proposed = point if isinstance(sampler, TPESampler) else None
-        return point
-
-
 class SampledLane(Lane):
-    adaptive = True
-
     def __init__(
         self, study: Study, setting: Setting, variant: Variant, budget: int, storage: BaseStorage
     ) -> None:
         self.study, self.variant, self.budget, search = study, variant, budget, study.search
-        space = study.space(variant)
-        self.space = sampling.distributions(space)
+        space, self._name = study.space(variant), _study_name(setting, variant.name)
+        self.space = distributions(space)
         self._lists = {
-            (name, sampling.as_choice(value)): value
+            (name, as_choice(value)): value
             for name, values in space.items()
             for value in (values if isinstance(values, tuple) else ())
         }
-        super().__init__(setting, variant, [self._point(p) for p in sampling.stand_ins(self.space, budget)])
-        build, self.passing = PRUNERS[search.pruner]
+        super().__init__(setting, variant, [self._parameters(own) for own in stand_ins(self.space, budget)])
+        self._pruner = PRUNERS[search.pruner]
         # A source-only model serves all its targets, so no one of them may stop it.
         prunable = variant.is_network and variant.adapts and not study.target.finetune
-        self.prunable = prunable and self.passing < 1 and sampling.size(self.space) > 1
-        lengths = [
-            {name: value}
-            for name, values in study.tried(variant).items()
-            for value in values
-            if "epochs" in name
-        ]
-        adapting = max(len(study.adaptation_epochs(variant, point)) for point in [{}, *lengths])
-        self.sampler = _WatchedSampler(search.sampler, search.seed, self.space, self._sampled({}))
-        self.optuna = optuna.create_study(
-            storage=storage,
-            sampler=self.sampler,
-            pruner=build(search.first_rung, adapting),
-            study_name=_study_name(setting, variant.name),
-            direction="maximize",
-            load_if_exists=True,
+        self.prunable = prunable and self._pruner.passing < 1 and size(self.space) > 1
+        self.together = min(budget, LARGEST_ROUND) if self.prunable else 0
+        self._sampler = Sampler(search.sampler, (search.seed, self._name), self.space, self._point({}))
+        self._stored = StoredStudy(storage, self._name, self.space)
+        self._rounds = Rounds(budget, self._survivors)
+        self._by_key: dict[str, Proposal] = {}
+        self._proposed = self._valued = (
+            0  # all below these numbers have been proposed, and have a first value
         )
-        self.running: dict[str, optuna.Trial] = {}
-        self.states: dict[str, State] = {}
 
-    def _point(self, sampled: Parameters) -> Parameters:
+    def _parameters(self, point: Parameters) -> Parameters:
         return self.study.point(
-            self.variant, {key: self._lists.get((key, own), own) for key, own in sampled.items()}
+            self.variant, {key: self._lists.get((key, own), own) for key, own in point.items()}
         )
 
-    def _sampled(self, point: Parameters) -> Parameters:
-        """A point as Optuna holds it."""
-        values = self.study.values(self.variant, point)
-        return {name: sampling.as_choice(values[name]) for name in self.space}
+    def _point(self, parameters: Parameters) -> Parameters:
+        """As Optuna holds it."""
+        values = self.study.values(self.variant, parameters)
+        return {name: as_choice(values[name]) for name in self.space}
+
+    def _proposal(self, point: Parameters) -> Proposal:
+        configuration = Configuration(self.setting, self.variant, self._parameters(point))
+        return Proposal(configuration, point, self._steps(configuration))
+
+    def _steps(self, configuration: Configuration) -> dict[int, int]:
+        if not self.prunable:
+            return {}
+        epochs = self.study.adaptation_epochs(self.variant, configuration.parameters)
+        return {epochs.start + step: step for step in rung_epochs(self.study.search.first_rung, len(epochs))}
+
+    def _survivors(self, step: int, ranked: Sequence[int]) -> set[int]:
+        tried = self.study.tried(self.variant)
+        lengths = [{name: value} for name in tried if "epochs" in name for value in tried[name]]
+        longest = max(len(self.study.adaptation_epochs(self.variant, own)) for own in [{}, *lengths])
+        return survivors(self._pruner.build(self.study.search.first_rung, longest), self._name, step, ranked)
 
     def rungs(self, configuration: Configuration) -> tuple[int, ...]:
-        if not self.prunable:
-            return ()
-        epochs = self.study.adaptation_epochs(self.variant, configuration.parameters)
-        return tuple(epochs.start + step for step in rung_epochs(self.study.search.first_rung, len(epochs)))
-
-    def _configuration(self, sampled: Parameters) -> Configuration:
-        return Configuration(self.setting, self.variant, self._point(sampled))
-
-    def _latest(self) -> dict[str, FrozenTrial]:
-        """Each configuration's last trial in the journal."""
-        latest = {}
-        for frozen in self.optuna.get_trials(deepcopy=False):
-            if len(frozen.params) == len(self.space):
-                latest[self._configuration(frozen.params).key] = frozen
-            elif frozen.state == TrialState.RUNNING:  # killed while its parameters were being written
-                self.optuna.tell(frozen.number, state=TrialState.FAIL)
-        return latest
-
-    def _restore(self, recorded: Mapping[str, Recorded]) -> None:
-        """Tell Optuna again what the trials' records hold and the journal has lost."""
-        latest, first = self._latest(), self._configuration(self.sampler.first).key
-        # A pruned configuration must not be taken for the first one, which is never pruned.
-        for key in sorted(recorded, key=lambda key: (key != first, recorded[key].state == "pruned")):
-            frozen, past = latest.get(key), recorded[key]
-            decided = past.state in ("complete", "pruned") or past.diverged
-            if frozen and (frozen.state == ENDINGS.get(past.state) or not decided):
-                continue
-            if frozen and frozen.state == TrialState.RUNNING:
-                trial = optuna.Trial(self.optuna, frozen._trial_id)
-            elif frozen and frozen.state != TrialState.FAIL:
-                continue  # complete, and since extended by a seed that failed
-            else:
-                self.optuna.enqueue_trial(self._sampled(past.trials[0].parameters))
-                trial = self._ask()
-                self.restored += 1
-            values = past.values()
-            # The decision at its last rung may still be open.
-            for epoch in list(values)[: None if decided else -1]:
-                if epoch in self.rungs(self._configuration(trial.params)):
-                    self._report(trial, epoch, values[epoch])
-            if decided and (values or past.state != "complete"):
-                value = values[max(values)] if past.state == "complete" else None
-                self.optuna.tell(trial, value, ENDINGS[past.state])
+        proposal = self._by_key.get(configuration.key)
+        return tuple(proposal.steps if proposal else self._steps(configuration))
 
     def earlier(self, recorded: Mapping[str, Recorded]) -> Iterable[tuple[Configuration, State]]:
-        self._restore(recorded)
-        latest, diverged = self._latest(), {key for key in recorded if recorded[key].diverged}
-        for key, frozen in latest.items():
-            state: State = next(
-                (name for name, ending in ENDINGS.items() if ending == frozen.state), "unfinished"
-            )
-            if state == "failed" and key not in diverged:
-                self.sampler.again.insert(0, frozen.params)
-                continue
-            if state == "unfinished":
-                self.running[key] = optuna.Trial(self.optuna, frozen._trial_id)
-            self.states[key] = state
-            yield self._configuration(frozen.params), state
+        known = self._by_key = self._stored.read(self._proposal)
+        first = Configuration(self.setting, self.variant, self.study.point(self.variant)).key
+        # Where no turn was recorded, a pruned configuration must not be taken for the first one.
+        for key in sorted(recorded, key=lambda key: (key != first, recorded[key].state == "pruned")):
+            if key not in known:
+                known[key] = self._proposal(self._point(recorded[key].trials[0].parameters))
+                known[key].turn = recorded[key].trials[0].turn
+                self.restored += 1
+        self._rounds.restore(list(known.values()))
+        proposals = sorted(self._rounds.proposals.items())
+        for number, proposal in proposals:
+            proposal.resume(recorded.get(proposal.configuration.key))
+            self._sampler.add(number, proposal.point)
+            self._stored.write(proposal)
+        return [(proposal.configuration, proposal.state) for _, proposal in proposals]
 
     def propose(self) -> Configuration | None:
-        # If all that escaped pruning has failed, one more is trained to the end.
-        states = set(self.states.values())
-        orphaned = states == {"pruned", "failed"} and len(self.states) == self.budget < sampling.size(
-            self.space
-        )
-        if len(self.states) >= self.budget and not (self.sampler.again or orphaned):
+        rounds = self._rounds
+        while self._proposed in rounds.proposals:
+            self._proposed += 1
+        while self._valued < self._proposed and rounds.proposals[self._valued].first_value is not None:
+            self._valued += 1
+        number = self._proposed
+        if number < rounds.total and self._valued >= self._sampler.needs(number):
+            turn = rounds.turn_of(number)
+        elif number == self.budget < size(self.space) and self._has_lost_its_survivors():
+            turn = Turn(number=number, round=(number, number + 1))  # alone in its round, it is never pruned
+        else:
             return None
-        if self.sampler.again and sampling.size(self.space) == 1:
-            self.sampler.again.clear()  # Optuna asks no sampler about a space of one point
-        retried, trial = bool(self.sampler.again), self._ask()
-        configuration = self._configuration(trial.params)
-        if self.sampler.kind == "tpe" and not retried:
-            trial.set_user_attr("draw", draws.note(configuration.key, self._draw_of(trial)))
-        self.running[configuration.key], self.states[configuration.key] = trial, "unfinished"
-        return configuration
+        proposal = self._proposal(self._sampler.draw(number, self._first_value))
+        proposal.turn, self._by_key[proposal.configuration.key] = turn, proposal
+        rounds.add(proposal, turn)
+        self._sampler.add(number, proposal.point)
+        self._stored.write(proposal)
+        return proposal.configuration
 
-    def _draw_of(self, trial: optuna.Trial) -> draws.Draw:
-        ended = self.optuna.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
-        if len(ended) < draws.STARTUP_DRAWS:
-            return "startup"
-        return (
-            "tpe"
-            if self.sampler.proposed and self.sampler.proposed.items() <= trial.params.items()
-            else "repeat"
+    def _first_value(self, number: int) -> float:
+        value = self._rounds.proposals[number].first_value
+        assert value is not None
+        return value
+
+    def _has_lost_its_survivors(self) -> bool:
+        """Whether all that escaped pruning has failed."""
+        proposals = self._by_key.values()
+        return all(own.state in ("pruned", "failed") for own in proposals) and any(
+            own.state == "pruned" for own in proposals
         )
 
-    def _ask(self) -> optuna.Trial:
-        trial = self.optuna.ask(self.space)
-        trial.set_user_attr("config", self._configuration(trial.params).key)
-        return trial
+    def turn(self, configuration: Configuration) -> Turn | None:
+        return self._by_key[configuration.key].turn
 
-    def _report(self, trial: optuna.Trial, epoch: int, value: float) -> bool:
-        """Whether the pruner would stop the trial here. False where an earlier start has decided."""
-        step = epoch - self.study.adaptation_epochs(self.variant, self._point(trial.params)).start
-        if step in trial.storage.get_trial(trial._trial_id).intermediate_values:
-            return False
-        trial.report(value if math.isfinite(value) else -math.inf, step)
-        return trial.should_prune()  # asked of all, as halving records its rungs here
+    def learns_from_end(self, configuration: Configuration) -> bool:
+        proposal, last = self._by_key[configuration.key], self._rounds.total - 1
+        return not proposal.steps and self._rounds.turns[proposal].number < self._sampler.needs(last)
 
-    def prunes(self, configuration: Configuration, epoch: int, value: float) -> bool:
-        if not (trial := self.running.get(configuration.key)):
-            return False
-        worse = self._report(trial, epoch, value)
-        # The first configuration that has not failed, which has the study's own values, is trained to the end.
-        alive = (key for key, state in self.states.items() if state in ("unfinished", "complete"))
-        return worse and configuration.key != next(alive)
+    def report(self, configuration: Configuration, epoch: int, value: float) -> None:
+        proposal = self._by_key[configuration.key]
+        step = proposal.steps[epoch]
+        if step <= proposal.passed:  # an earlier start has decided
+            proposal.values.setdefault(step, comparable(value))
+            self.verdicts.append((configuration, True))
+        else:
+            proposal.values[step] = comparable(value)
+            self._rounds.wait(proposal, step)
+        self._stored.write(proposal)
+        self._decide()
 
     def close(self, configuration: Configuration, state: State, value: float | None) -> None:
-        if trial := self.running.pop(configuration.key, None):
-            self.optuna.tell(trial, value if state == "complete" else None, ENDINGS[state])
-            self.states[configuration.key] = state
+        proposal = self._by_key[configuration.key]
+        if proposal.state == "unfinished":
+            proposal.state, proposal.final = state, None if value is None else comparable(value)
+            self._stored.write(proposal)
+            self._decide()
+
+    def _decide(self) -> None:
+        for proposal, step, passes in self._rounds.decide():
+            if passes:
+                proposal.passed = step
+                self._stored.write(proposal)
+            self.verdicts.append((proposal.configuration, passes))
 
     def survival(self, position: int, rung: int) -> float:
-        return 1.0 if position == 0 else self.passing**rung
+        if position == 0 or rung == 0:
+            return 1.0
+        # The first takes one of the places. Where there is no other, the best may have to go on beside it.
+        others = max(math.floor(self.budget * self._pruner.passing**rung + 1e-9) - 1, 0.5)
+        return others / (self.budget - 1)

@@ -22,6 +22,9 @@ class Workload:
     alone: int = 0  # epochs, if every trial were trained from scratch to the end
     epochs: dict[str, float] = field(default_factory=dict)  # expected, for each stage
     finishes: dict[str, float] = field(default_factory=dict)  # the chance that it reaches its end
+    waiting: set[str] = field(
+        default_factory=set
+    )  # the stages of the largest round, all on disk at its first rung
     stages: dict[str, Stage] = field(default_factory=dict)
 
     @property
@@ -36,6 +39,7 @@ class Workload:
 
 def estimate(planner: Planner, lanes: Sequence[Lane]) -> Workload:
     load = Workload()
+    largest = max(lanes, key=lambda lane: lane.together, default=None)
     for lane in lanes:
         load.configurations += len(lane.planned)
         for (position, configuration), seed in itertools.product(
@@ -44,6 +48,8 @@ def estimate(planner: Planner, lanes: Sequence[Lane]) -> Workload:
             stages = planner.trial(configuration, seed).stages
             load.trials += 1
             load.fits += not stages
+            if lane is largest and position < lane.together:
+                load.waiting.add(stages[-1].key)
             for stage in stages:
                 stops = [stage.start, *(lane.rungs(configuration) if stage is stages[-1] else ()), stage.end]
                 chances = [lane.survival(position, rung) for rung in range(len(stops) - 1)]

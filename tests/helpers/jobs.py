@@ -21,9 +21,9 @@ def instant(job, context):
     return Outcome("done", scores={"source_auc": value, "source_loss": 1.0})
 
 
-def drain(study, out, slots, seed=0, work=instant, most=math.inf):
+def drain(study, out, slots, seed=0, work=instant, most=math.inf, cohort=None):
     """Run jobs side by side, finishing them in a random order. Returns the queue and the jobs."""
-    (queue, context), rng, jobs = runs.open_queue(search(study), out), np.random.default_rng(seed), []
+    (queue, context), rng, jobs = runs.open_queue(search(study), out, cohort), np.random.default_rng(seed), []
     while len(jobs) < most:
         while len(queue.running) < slots and (job := queue.next_job()):
             jobs.append(job)

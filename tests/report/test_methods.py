@@ -19,9 +19,7 @@ from ad2a.report.page.methods.data import RULES
 from ad2a.report.page.run import Run
 from ad2a.report.summary import summarise
 from ad2a.report.terminal import print_summary
-from ad2a.runs.draws import read_draws
 from ad2a.runs.results import Results
-from ad2a.trials.job import Outcome
 from ad2a.trials.worker import perform
 from search.driver import search
 from tests.helpers import planted, runs
@@ -165,42 +163,15 @@ def test_every_variant_is_defined_and_no_other(tmp_path):
 
 @pytest.fixture
 def modelled(monkeypatch):
-    """The points that TPE's model proposed, by the number of Optuna's trial."""
-    points, sample = {}, optuna.samplers.TPESampler._sample
+    """The points that TPE's model proposed."""
+    points, sample = [], optuna.samplers.TPESampler._sample
 
-    def spy(self, study, trial, space):
-        point = sample(self, study, trial, space)
-        points.setdefault(trial.number, []).append(point)
-        return point
+    def spy(*arguments):
+        points.append(sample(*arguments))
+        return points[-1]
 
     monkeypatch.setattr(optuna.samplers.TPESampler, "_sample", spy)
     return points
-
-
-def drive(tmp_path, keys):
-    """Draws each point after the last has ended, without training. Returns the folder and Optuna's trials."""
-    queue, _ = runs.open_queue(search(runs.study(**keys)), tmp_path / "run")
-    count = 0
-    while job := queue.next_job():
-        count += 1
-        queue.finish(job, Outcome("done", scores={"source_auc": count * 7 % 11 / 11, "source_loss": 0.5}))
-    (lane,) = queue._lanes
-    return queue.folder, lane.optuna.trials
-
-
-@pytest.mark.parametrize("pruner", ["halving", "hyperband"])
-def test_each_draw_is_noted_as_what_it_was(manifest, tmp_path, modelled, pruner):
-    space = {"trials": 30, "pruner": pruner}
-    folder, trials = drive(tmp_path, {"manifest": manifest, "variants": ["AD2A"], "search": space})
-
-    def truth(trial):
-        if trial.number not in modelled:
-            return "startup"
-        proposed = {name: value for point in modelled[trial.number][-2:] for name, value in point.items()}
-        return "tpe" if proposed == trial.params else "repeat"
-
-    expected = {trial.user_attrs["config"]: truth(trial) for trial in trials}
-    assert read_draws(folder) == expected and set(expected.values()) == {"startup", "tpe", "repeat"}
 
 
 def test_tpe_is_named_only_where_it_chose_a_point(ran, modelled):
@@ -210,11 +181,12 @@ def test_tpe_is_named_only_where_it_chose_a_point(ran, modelled):
         results, "1 came from the default values and 5 from random start-up draws", but_not=["Parzen", "TPE"]
     )
     results = ran(search={"C": RANGE, "trials": 20})
-    assert modelled
-    says(
-        results, f"{19 - len(modelled)} from random start-up draws and {len(modelled)} from a tree-structured"
-    )
+    assert len(modelled) == 14
     results.folder.journal.unlink()
+    says(results, "5 from random start-up draws and 14 from a tree-structured")
+    for record in results.records.values():  # as earlier releases wrote them
+        results.folder.write_trial(record.model_copy(update={"turn": None}))
+    results = Results(results.folder.path)
     says(results, "5 from random start-up draws and 14 from either start-up draws or TPE (the run does not")
 
 

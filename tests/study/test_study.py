@@ -7,7 +7,7 @@ from ad2a.study import Study
 from ad2a.study_file import load_study
 from ad2a.study_tables import PRUNERS
 from ad2a.study_values import Range
-from search.choosing import studies
+from search.choosing import pruning
 
 LEAST = 'manifest = "m.csv"\ntasks = ["AD vs CN"]\ntransfers = ["A -> B"]\n'
 
@@ -28,7 +28,7 @@ def test_the_defaults_and_that_paths_are_relative_to_the_file(load, tmp_path):
     assert (
         study.values(VARIANTS["AD2A"]).items() >= {"alpha": 0.5, "beta": 0.1, "learning_rate": 2e-3}.items()
     )
-    assert set(studies.PRUNERS) == set(PRUNERS)
+    assert set(pruning.PRUNERS) == set(PRUNERS)
 
 
 def test_ordinary_spellings_give_the_same_study(load):

@@ -27,7 +27,7 @@ ORIGINS = {
 
 def sampling(done: Completed) -> Iterator[str]:
     search, origins, partly_default = done.study.search, Counter[str](), []
-    draws = read_draws(done.results.folder)
+    draws = read_draws(done.results.folder, done.results.records.values())
     for name, table in done.ended.groupby("variant"):
         variant = done.study.variant_named(name)
         if spaces := _spaces(done, variant):
