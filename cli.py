@@ -212,6 +212,7 @@ def report(
     watch: Annotated[bool, Option("--watch", help="Keep it fresh until the run ends.")] = False,
     calibration: Calibration = None,
     threshold: Threshold = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write here, and nothing in the run.")] = None,
 ) -> None:
     """Rebuild report.html and the tables of a run."""
     from ad2a.report import publish
@@ -219,9 +220,37 @@ def report(
 
     deciding = Deciding(calibration, threshold)
     for results in (
-        publish.watch(run, deciding=deciding) if watch else [publish.publish(run, _console(), deciding)]
+        publish.watch(run, deciding=deciding, out=out)
+        if watch
+        else [publish.publish(run, _console(), deciding, out)]
     ):
-        print(results.folder.report.resolve(), flush=True)
+        print(((out or run) / results.folder.report.name).resolve(), flush=True)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN RUN...", help="The others are set against the first.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and report.html.")],
+) -> None:
+    """Show what differs between runs on the same test people, and their paired differences."""
+    from ad2a.report.compare import compare
+
+    compare(runs, out, _console())
+    print((out / "report.html").resolve())
+
+
+@app.command()
+def plan(
+    run: Annotated[Path, Argument(metavar="RUN", help="A pilot run, with two or more seeds.")],
+    difference: Annotated[
+        float | None, Option(help="In AUC or MAE. By default, the least gain worth having.")
+    ] = None,
+    power: Annotated[float, Option(help="The chance of finding it, if it is there.")] = 0.8,
+) -> None:
+    """Estimate the seeds, test people and hours that a difference needs."""
+    from ad2a.report.plan import plan
+
+    _console().print(plan(run, difference, power))
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """The summary's tables as plain text for people to read. Each medium escapes that text in its own way."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,10 @@ import pandas as pd
 from ad2a.evaluation.metrics import METRICS
 from ad2a.study import Study
 from ad2a.tasks import CLASSIFICATION, REGRESSION, TaskKind
+
+Cells = Mapping[str, Sequence[str]]  # by heading
+# Most cells are a number, with or without its interval: these need no escape, and read better without.
+NUMBERS = re.compile(r"([-+]?[0-9.]+( \[[-+0-9., ]+\])?)?")
 
 LEAKY = "Leaky: this split scheme puts the same people on both sides, so it measures leakage and not skill."
 ONE_SEED = "One seed: seed noise is unmeasured, intervals are too narrow, and nothing is called different."
@@ -141,6 +146,15 @@ def readable(
         elif not name.endswith(("_low", "_high")):
             cells[heading(name)] = list(_cells(table, name))
     return {name: own for name, own in cells.items() if any(own) or not own}
+
+
+def escaped_rows(table: Cells, escape: Callable[[str], str]) -> list[Sequence[str]]:
+    """The headings first."""
+    columns = []
+    for heading, column in table.items():
+        escaped = {cell: escape(cell) for cell in {heading, *column}}
+        columns.append([escaped[cell] for cell in (heading, *column)])
+    return list(zip(*columns, strict=True))
 
 
 def credits(table: pd.DataFrame) -> list[str]:

@@ -1,18 +1,15 @@
 """summary.csv, and each of the summary's tables as CSV, Markdown and LaTeX."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-
 import pandas as pd
 
 from ad2a.data.tables import write_table
-from ad2a.files import write
-from ad2a.report import cells, verdicts
+from ad2a.report import cells, paper_table, verdicts
+from ad2a.report.cells import Cells
+from ad2a.report.formats import write_detailed, write_paper_tables
 from ad2a.report.summary import Summary
+from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 from ad2a.tasks import TaskKind
-
-Cells = Mapping[str, Sequence[str]]
 
 # Where one of these, or a parameter, is the same in every row, a note says it once.
 CONTEXT = (
@@ -30,65 +27,10 @@ CONTEXT = (
     ),
     *("configurations", "held_out_role", "combined", "members", "calibration", "threshold_rule"),
 )
-PAGE = 42  # rows of one LaTeX tabular, which cannot break across pages
-_MARKDOWN = str.maketrans(
-    {sign: f"\\{sign}" for sign in "\\`*_[]|~$!#@"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-)
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "#$%&_{}"}
-    | {sign: f"{{{sign}}}" for sign in "[]*`"}  # after \\ or \midrule, a bare one would start an argument
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
-# Most cells are a number, with or without its interval: these need no escape, and read better without.
-_NUMBERS = re.compile(r"([-+]?[\d.]+( \[[-+\d., ]+\])?)?")
 
 
-def _markdown_text(text: str) -> str:
-    return text if _NUMBERS.fullmatch(text) else text.translate(_MARKDOWN).replace(" -&gt; ", " → ")
-
-
-def _latex_text(text: str) -> str:
-    if _NUMBERS.fullmatch(text):
-        return text.replace("-", "$-$")
-    return re.sub("-(?=-)", "-{}", text.translate(_LATEX)).replace(r" -\textgreater{} ", r" $\rightarrow$ ")
-
-
-def _rows(table: Cells, escape: Callable[[str], str]) -> list[Sequence[str]]:
-    columns = []
-    for heading, column in table.items():
-        escaped = {cell: escape(cell) for cell in {heading, *column}}
-        columns.append([escaped[cell] for cell in (heading, *column)])
-    return list(zip(*columns, strict=True))
-
-
-def markdown(table: Cells, notes: Sequence[str]) -> str:
-    header, *body = _rows(table, _markdown_text)
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
-    return "\n\n".join(["\n".join(lines), *map(_markdown_text, notes)]) + "\n"
-
-
-def latex(table: Cells, notes: Sequence[str]) -> str:
-    header, *body = (" & ".join(row) + r" \\" for row in _rows(table, _latex_text))
-    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for start in range(0, len(body) or 1, PAGE):
-        lines += [
-            r"\par\medskip\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * len(table)}}}",
-            *(
-                r"\toprule",
-                header,
-                r"\midrule",
-                *body[start : start + PAGE],
-                r"\bottomrule",
-                r"\end{tabular}}",
-            ),
-        ]
-    return "\n".join([*lines, *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in notes)]) + "\n"
-
-
-def _details(kind: TaskKind) -> list[str]:
-    """Too much for a table in a paper. The CSV has them."""
+def details(kind: TaskKind) -> list[str]:
+    """Too much for a table on a page. The CSV has them."""
     return [
         *("config", "seed_noise_measured", "collapsed", "flat", "p", "differs", "primary"),
         f"worthwhile_{kind.headline}",
@@ -111,7 +53,7 @@ def _with_published_rows(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table.drop(columns=list(names)), theirs]).sort_index(kind="stable")
 
 
-def _for_a_paper(table: pd.DataFrame, results: Results) -> tuple[Cells, list[str]]:
+def _shown(table: pd.DataFrame, results: Results) -> tuple[Cells, list[str]]:
     """The cells, and the note that replaces the columns that never change."""
     parameters = (
         list(results.columns.parameters) if results.kind.source_score in table else []
@@ -124,22 +66,18 @@ def _for_a_paper(table: pd.DataFrame, results: Results) -> tuple[Cells, list[str
     facts = [f"{heading} {cell}" for heading, (cell,) in first.items()]
     # Of the parameters that only some variants have, a reader needs the losses' weights even if they never change.
     weights = {weight for variant in results.variants.values() for weight in variant.losses}
-    hidden = {*_details(results.kind), *same, *set(steady) - weights, *["p_holm"] * ("p_holm_run" in table)}
+    hidden = {*details(results.kind), *same, *set(steady) - weights, *["p_holm"] * ("p_holm_run" in table)}
     shown = cells.readable(_with_published_rows(table), parameters, hidden)
     return shown, [f"Throughout: {'; '.join(facts)}."] if facts else []
 
 
-FORMATS = {"md": markdown, "tex": latex}
-
-
-def write_tables(results: Results, summary: Summary) -> None:
-    folder = results.folder
+def write_tables(results: Results, summary: Summary, out: RunFolder | None = None) -> None:
+    folder = out or results.folder
     write_table(summary.variants, folder.csv("summary"))
     over_sites = {"sites": sites} if len(sites := summary.sites) else {}
     averages = {"over_settings": summary.over_settings} if len(summary.over_settings) else {}
     for name, table in (summary.tables | over_sites | averages).items():
-        write_table(table, folder.tables / f"{name}.csv")
-        shown, notes = _for_a_paper(table, results)
+        shown, notes = _shown(table, results)
         notes += [
             *[cells.units(results.kind, name in over_sites)] * (name != "confusion"),
             *[cells.OVER_SETTINGS] * (name in averages),
@@ -151,5 +89,5 @@ def write_tables(results: Results, summary: Summary) -> None:
             *[cells.PREVALENCE] * any(table.get("prevalence_shift", ())),
             *cells.credits(table),
         ]
-        for suffix, render in FORMATS.items():
-            write(folder.tables / f"{name}.{suffix}", render(shown, notes))
+        write_detailed(folder.tables, name, table, shown, notes)
+    write_paper_tables(folder.tables, paper_table.of_run(results, summary))

@@ -17,6 +17,7 @@ from ad2a.report.cells import percent, plain
 from ad2a.report.decisions import decisions
 from ad2a.report.sites import ENDS, each_site
 from ad2a.report.summary import Summary
+from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 from ad2a.runs.selected_values import selected_table
 from ad2a.tasks import TaskKind
@@ -33,13 +34,17 @@ SAID = {
 }
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+def table_of(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for place, heading in enumerate(headings):
         table.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
     return table
+
+
+def title_of(setting: str, leaky: bool) -> Text:
+    return Text.assemble("\n", Text(plain(setting), "bold"), Text(" (leaky)", "bold red") if leaky else "")
 
 
 def _score(row: dict, name: str) -> str:
@@ -59,7 +64,7 @@ def _scores(variants: pd.DataFrame, kind: TaskKind) -> Table:
         if row.get("published_in"):
             figures = [percent(row.get(f"published_{name}", math.nan)) for name in kind.metrics]
             rows.append([Text(cell, "dim italic") for cell in ("  published", *figures)])
-    return _table(["variant", *(own.label for own in kind.metrics.values())], rows)
+    return table_of(["variant", *(own.label for own in kind.metrics.values())], rows)
 
 
 def differences(named: Sequence[tuple[str, dict]], corrected: str, kind: TaskKind) -> Table:
@@ -74,7 +79,7 @@ def differences(named: Sequence[tuple[str, dict]], corrected: str, kind: TaskKin
         ]
         for name, row in named
     ]
-    return _table(["paired", f"{kind.headline_label} difference", "  p (Holm)", ""], rows)
+    return table_of(["paired", f"{kind.headline_label} difference", "  p (Holm)", ""], rows)
 
 
 def _main_pairs(pairs: pd.DataFrame, part: Summary) -> list[tuple[str, dict]]:
@@ -122,8 +127,7 @@ def _verdict(part: Summary, pairs: int) -> Text:
 def _over_settings(summary: Summary) -> Iterator[RenderableType]:
     for (task, split, leaky), own in summary.over_settings.groupby(["task", "split", "leaky"], sort=False):
         if named := _main_pairs(own, summary):
-            title = Text(plain(f"Mean over {own['settings'].max()} settings: {task}, {split} split"), "bold")
-            yield Text.assemble("\n", title, Text(" (leaky)", "bold red") if leaky else "")
+            yield title_of(f"Mean over {own['settings'].max()} settings: {task}, {split} split", leaky)
             yield differences(named, "p_holm", summary.kind)
             if own["primary"].any() and summary.variants["seed_noise_measured"].all():
                 yield Text(verdicts.of_the_primary(own), "bold")
@@ -138,7 +142,7 @@ def _curves(part: Summary, parameters: Sequence[str]) -> Iterator[RenderableType
             shown["selected"] = ["yes" if chosen else "" for chosen in own["selected"]]
             first, *rest = shown
             yield Text()
-            yield _table(
+            yield table_of(
                 [f"{variant}: {first}", *(f" {name}" for name in rest)], zip(*shown.values(), strict=True)
             )
 
@@ -152,7 +156,7 @@ def _leakage(part: Summary) -> Iterator[RenderableType]:
     columns = {name: own for name, own in columns.items() if own in part.leakage.dropna(axis=1, how="all")}
     body = ([row["variant"], *(cells.writer(own)(row[own]) for own in columns.values())] for row in rows)
     yield Text()
-    yield _table(["variant", *(f" {name}" for name in columns)], body)
+    yield table_of(["variant", *(f" {name}" for name in columns)], body)
     yield Text(f"{rows[0]['seen_share']:.0%} of held-out scans are of people seen in training.")
 
 
@@ -162,7 +166,7 @@ def _confusion(part: Summary) -> Iterator[RenderableType]:
         cells_of = part.confusion.groupby(["variant", "true"], sort=False)["scans"]
         rows = ([f"{variant}, true {true}", *(f"{n:.1f}" for n in own)] for (variant, true), own in cells_of)
         yield Text()
-        yield _table(["test scans", *(plain(f" called {name}") for name in classes)], rows)
+        yield table_of(["test scans", *(plain(f" called {name}") for name in classes)], rows)
 
 
 def _subgroups(part: Summary) -> Iterator[RenderableType]:
@@ -180,7 +184,7 @@ def _side_by_side(scores: dict[tuple[str, str], str], kind: TaskKind) -> Iterato
     for start in range(0, len(variants), SIDE_BY_SIDE):
         names = variants[start : start + SIDE_BY_SIDE]
         yield Text()
-        yield _table(
+        yield table_of(
             [f"{kind.headline_label} (people)", *names],
             ([lv, *(scores.get((lv, n), "") for n in names)] for lv in levels),
         )
@@ -190,15 +194,14 @@ def _group(
     part: Summary, results: Results, folds: int, leakage: bool, detailed: bool
 ) -> Iterator[RenderableType]:
     variants, first, kind = part.variants, part.variants.iloc[0], part.kind
-    title = Text(plain(f"{first['task']}, {first['transfer']}, {first['split']} split"), "bold")
-    yield Text.assemble("\n", title, Text(" (leaky)", "bold red") if first["leaky"] else "")
+    yield title_of(f"{first['task']}, {first['transfer']}, {first['split']} split", first["leaky"])
     if not variants["folds"].any():
         yield Text("No configuration is complete.")
         return
     if not first["scans"]:
         yield Text("The target has no labels to score against. Its predictions are in predictions.csv.")
         done = variants[variants["folds"] > 0]
-        yield _table(
+        yield table_of(
             ["variant", f"source {kind.headline_label}"],
             zip(done["variant"], map(cells.writer(kind.headline), done[kind.source_score]), strict=True),
         )
@@ -239,8 +242,7 @@ def _sites(summary: Summary) -> Iterator[RenderableType]:
     for (task, split, leaky), own in (
         each.groupby(["task", "split", "leaky"], sort=False) if len(over) else ()
     ):
-        title = Text(plain(f"{task}, leave-one-out, {split} split"), "bold")
-        yield Text.assemble("\n", title, Text(" (leaky)", "bold red") if leaky else "")
+        yield title_of(f"{task}, leave-one-out, {split} split", leaky)
         rows = own.to_dict("records")
         yield from _side_by_side(
             {(f"{r['site']} ({r['people']})", r["variant"]): _score(r, kind.headline) for r in rows}, kind
@@ -255,7 +257,7 @@ def _sites(summary: Summary) -> Iterator[RenderableType]:
         ]
         shown = cells.readable(over[(over["task"] == task) & (over["split"] == split)][columns], (), ["p"])
         yield Text()
-        yield _table([f" {name}" for name in shown], zip(*shown.values(), strict=True))
+        yield table_of([f" {name}" for name in shown], zip(*shown.values(), strict=True))
         yield Text(cells.units(kind, over_sites=True), "dim")
 
 
@@ -284,7 +286,7 @@ def _selection(results: Results) -> Iterator[str]:
         yield "Configurations that give every target scan the same score were passed over."
 
 
-def print_summary(results: Results, summary: Summary, console: Console) -> None:
+def print_summary(results: Results, summary: Summary, console: Console, out: RunFolder | None = None) -> None:
     study, keys = results.study, summary.variants[KEY].drop_duplicates().to_numpy()
     leaky = bool(summary.variants["leaky"].any())
     over_sites = list(_sites(summary))
@@ -317,4 +319,4 @@ def print_summary(results: Results, summary: Summary, console: Console) -> None:
     console.print()
     for note in notes:
         console.print(Text(note, "dim"))
-    console.print(Text(f"Tables: {plain(results.folder.tables)}"), soft_wrap=True)
+    console.print(Text(f"Tables: {plain((out or results.folder).tables)}"), soft_wrap=True)

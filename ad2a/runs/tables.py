@@ -20,10 +20,11 @@ def write_splits(folder: RunFolder, scans: pd.DataFrame, splits: Splits, audit: 
     write_table(audit, folder.csv("audit"))
 
 
-def write_trials(results: Results) -> None:
-    write_table(results.trials, results.folder.csv("trials"))
-    write_table(results.combined_trials, results.folder.csv("combined"))
-    write_table(predictions(results), results.folder.csv("predictions"))
+def write_trials(results: Results, out: RunFolder | None = None) -> None:
+    folder = out or results.folder
+    write_table(results.trials, folder.csv("trials"))
+    write_table(results.combined_trials, folder.csv("combined"))
+    write_table(predictions(results), folder.csv("predictions"))
 
 
 def predictions(results: Results) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from ad2a.report.page.overview import overview
 from ad2a.report.page.run import Run
 from ad2a.report.page.sections import SECTIONS, shared
 from ad2a.report.summary import Summary
+from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
 
 SCRIPTS = (
@@ -38,7 +39,7 @@ def _asset(name: str) -> str:
     return files(__name__).joinpath("assets", *name.split("/")).read_text("utf-8")
 
 
-def write_page(results: Results, summary: Summary) -> Path:
+def write_page(results: Results, summary: Summary, out: RunFolder | None = None) -> Path:
     """Write the run's report.html, which holds no subject, path, host or single person's image."""
     run = Run(results, summary)
     data: dict[str, Any] = {
@@ -59,5 +60,5 @@ def write_page(results: Results, summary: Summary) -> Path:
         script="\n".join(_asset(f"{name}.js") for name in scripts),
         plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
     )
-    write(results.folder.report, page)
-    return results.folder.report
+    write(path := (out or results.folder).report, page)
+    return path
