@@ -37,6 +37,7 @@ transfers = {transfers}
 
 splits = ["patient"]        # "scan" and "visit" leak people, and serve to measure leakage
 variants = {variants}
+# primary = {primary}  # the variant that the study is about. Name it before training
 seeds = [0, 1, 2]           # with one seed, a difference cannot be told from noise
 folds = 1                   # 5 cross-validates "pooled"
 visits = "all"              # or "baseline"
@@ -92,6 +93,7 @@ def write_study(manifest: Path | str, out: Path | str) -> Path:
         "tasks": [task],
         "transfers": transfers or ["pooled"],
         "variants": ["ADN", "ADN-T", "AD2A-S", "AD2A"] if has_scans else ["LR", "ComBat", "CORAL"],
+        "primary": "AD2A" if has_scans else "CORAL",
         "channels": list(ModelTable().channels[:stages]),
     }
     features = (

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 from ablations.grid import ablation
 from ad2a.errors import InputError
@@ -10,10 +11,15 @@ from ad2a.evaluation.comparisons import difference, measure_over
 from ad2a.evaluation.statistics import holm
 from ad2a.report import verdicts
 from ad2a.report.groups import groups_of
+from ad2a.report.page import write_page
+from ad2a.report.page.methods import methods
+from ad2a.report.page.run import Run
 from ad2a.report.summary import summarise
+from ad2a.runs.results import Results
 from ad2a.study_file import load_study
 from ad2a.tasks import CLASSIFICATION, REGRESSION
 from tests.helpers import runs
+from tests.helpers.fake_runs import fake_run
 from tests.helpers.planted import cohort, plant, reported
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -155,3 +161,32 @@ def test_a_mean_keeps_leaky_splits_apart_and_skips_settings_without_a_result(tmp
         found.settings.tolist() == [2, 2, 3] * 2 and summary.means.variant.tolist() == ["ADN-T", "AD2A"] * 2
     )
     assert "scan (leaky)" in (tmp_path / "tables/over_settings.md").read_text()
+
+
+def page_of(path, **keys):
+    results = Results(
+        fake_run(path, variants=["LR", "CORAL", "TCA"], points=1, seeds=[0, 1, 2, 3, 4], **keys)
+    )
+    summary = summarise(results)
+    page = BeautifulSoup(write_page(results, summary).read_text(), "html.parser")
+    return page, summary, methods(Run(results, summary))["text"]
+
+
+def test_the_page_leads_with_the_primary_variant_and_says_when_it_was_named(tmp_path):
+    page, summary, text = page_of(tmp_path, primary="LR", transfers=["A -> B", "B -> A"], people=100, gain=4)
+    assert page.h1.text == "Over 2 settings, LR is worse than 2 of 2 other variants."
+    assert "LR, was named afterwards" in page.select_one(".flags").text
+    assert "was named afterwards" in text and "over its 4 comparisons" in text and "they share once" in text
+    assert [len(page.select(f"#{name} tbody tr")) for name in ("over-settings", "primary", "paper")] == [
+        2,
+        4,
+        3,
+    ]
+    best = summary.variants.groupby("transfer").auc.max()
+    assert {f"{100 * own:.1f}" for own in best} <= {own.text for own in page.select("#paper b")}
+
+
+def test_the_page_says_that_no_gain_is_worth_having(tmp_path):
+    page, _, text = page_of(tmp_path, worthwhile=0.2)
+    assert page.h1.text == "Adaptation has no gain worth having." and "excludes 0.2 in AUC" in text
+    assert page.select_one(".verdict").text.endswith("No gain worth having")

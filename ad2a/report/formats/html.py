@@ -22,7 +22,7 @@ def _macros() -> Any:
 
 
 def style() -> str:
-    return _macros().style()
+    return str(_macros().style())
 
 
 def detailed(table: Cells, notes: Sequence[str]) -> str:

@@ -11,11 +11,13 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from ad2a.files import write
+from ad2a.report.formats import html
 from ad2a.report.page.encode import to_json
 from ad2a.report.page.glossary import glossary
 from ad2a.report.page.overview import overview
 from ad2a.report.page.run import Run
 from ad2a.report.page.sections import SECTIONS, shared
+from ad2a.report.page.verdicts import cards
 from ad2a.report.summary import Summary
 from ad2a.runs.folder import RunFolder
 from ad2a.runs.results import Results
@@ -53,9 +55,10 @@ def write_page(results: Results, summary: Summary, out: RunFolder | None = None)
     page = template.render(
         overview=overview(run),
         glossary=glossary(run),
+        cards=cards(run),
         digits=data["task"]["digits"],
         sections=SECTIONS,
-        style=_asset("page.css"),
+        style=_asset("page.css") + html.style(),
         data=to_json(data),
         script="\n".join(_asset(f"{name}.js") for name in scripts),
         plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),

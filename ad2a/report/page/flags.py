@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from typing import NamedTuple
 
+from ad2a.report import verdicts
 from ad2a.report.cells import who_saw_the_target
 from ad2a.report.page import words
 from ad2a.report.page.run import Run
@@ -37,6 +38,8 @@ def flags(run: Run) -> list[Flag]:
         found.append(Flag("One seed", "Seed noise is unmeasured, so every interval is too narrow."))
     if len(run.study.seeds) == 2:
         found.append(Flag("Two seeds", "So few give wide intervals. Add seeds to narrow them."))
+    if verdicts.when_named(run.results.info) == verdicts.AFTERWARDS:
+        found.append(Flag("Named afterwards", verdicts.primary_note(run.results.info)))
     if any(group.leaky for group in run.groups):
         found.append(Flag("Leaky splits", _leaks(run)))
     if seen := who_saw_the_target(run.study):

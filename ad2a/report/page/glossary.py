@@ -97,6 +97,11 @@ def _terms(run: Run) -> list[Entry]:
             "p is below 0.05. Otherwise it may still exist: this run does not show it.",
         ),
         _term(
+            "worth having",
+            "A gain at least as large as the study’s worthwhile: by default 4% of the way from a guess to a "
+            "perfect score. Where the 95% interval excludes such a gain, the verdict says so.",
+        ),
+        _term(
             "Holm’s correction",
             "Raises each p for the number of comparisons, so that testing many does not make findings. Intervals "
             "are not corrected.",

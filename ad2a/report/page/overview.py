@@ -10,12 +10,14 @@ import pandas as pd
 
 from ad2a.evaluation.statistics import LEVEL
 from ad2a.models.variants import Variant
+from ad2a.report import verdicts
 from ad2a.report.groups import FoldGroup
 from ad2a.report.page import words
 from ad2a.report.page.flags import facts, flags
 from ad2a.report.page.run import Run
 from ad2a.report.page.scale import Scale
 from ad2a.report.page.sites import only_sites, site_findings, site_lines
+from ad2a.report.page.verdicts import TONES, mean_findings, primary_findings
 from ad2a.tasks import TaskKind
 
 VERBS = {"gain": "helped", "loss": "hurt"}
@@ -60,7 +62,9 @@ def overview(run: Run) -> dict[str, Any]:
     lines = [
         _line(run, group, variants[variants["group"] == number]) for number, group in enumerate(run.groups)
     ]
-    headline, detail = site_findings(run) if only_sites(run) else _headline(run, lines)
+    headline, detail = primary_findings(run) or (
+        site_findings(run) if only_sites(run) else _headline(run, lines)
+    )
     return {
         "headline": headline,
         "detail": detail,
@@ -143,13 +147,14 @@ def _judge(line: Line, row: Record, kind: TaskKind) -> None:
     line.contrast, line.gain = f"{row['variant']} − {row['control']}", _interval(row, diff)
     p = row["p_holm_run"]
     line.evidence = "" if math.isnan(p) else "Holm p " + ("< 0.001" if p < 0.001 else f"= {p:.2g}")
+    line.verdict, line.tone = (
+        (row["verdict"] or verdicts.NOISE).capitalize(),
+        TONES.get(row["verdict"], "plain"),
+    )
     if not row["seed_noise_measured"]:
         line.verdict, line.evidence = "Unknown", "seed noise is unmeasured"
-    elif not row["differs"]:
-        line.verdict = "Cannot be told from noise"
-    else:
-        line.tone = "gain" if kind.sign * row[diff] > 0 else "loss"
-        line.verdict = f"A {line.tone} beyond noise"
+    elif row["verdict"] in (verdicts.NO_GAIN, verdicts.SMALL_GAIN):
+        line.evidence += f"; excludes {verdicts.worth([row[f'worthwhile_{kind.headline}']], kind)}"
 
 
 def _cautions(line: Line, row: Record, group: FoldGroup) -> list[str]:
@@ -224,6 +229,12 @@ def _findings(run: Run, scored: list[Line]) -> tuple[str, str]:
     if points["differs"].any():
         found = words.count(int(points["differs"].sum()), "configuration")
         return f"{found} can be told from no adaptation.", "No pair of selected ones differs. See Surface."
+    if over_settings := mean_findings(run):
+        return over_settings
+    if {line.verdict.lower() for line in scored} == {verdicts.NO_GAIN}:
+        return "Adaptation has no gain worth having.", verdicts.worth_note(
+            run.results.kind, run.summary.variants
+        )
     detail = "No two variants differ by more than the noise of seeds and of who was tested."
     if any((table["p_holm"] < LEVEL).any() for table in (pairs, effects, points)):
         detail = "What stands out in one setting does not survive a correction over the whole run."

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ad2a.report import cells
+from ad2a.report import cells, verdicts
 from ad2a.report.page import words
 from ad2a.report.page.run import Run
 from ad2a.report.page.scale import Scale
+from ad2a.report.page.verdicts import TONES
 from ad2a.report.sites import ENDS, each_site
 
 
@@ -36,11 +37,10 @@ def site_lines(run: Run) -> list[dict[str, Any]]:
 
 def _verdict(run: Run, row: dict[str, Any]) -> dict[str, str]:
     kind = run.results.kind
-    tone = ("gain" if kind.sign * row[f"{kind.headline}_diff"] > 0 else "loss") if row["differs"] else "plain"
-    verdict = f"A {tone} beyond noise" if row["differs"] else "Cannot be told from noise"
+    verdict = (row["verdict"] or verdicts.NOISE).capitalize()
     p = cells.p_value(row["p_holm"])
     return {
-        "tone": tone,
+        "tone": TONES.get(row["verdict"], "plain"),
         "verdict": verdict if len(run.study.seeds) > 1 else "Unknown",
         "evidence": f"{'higher' if kind.sign > 0 else 'lower'} at "
         f"{row['sites_gained']:.0f} of {row['sites_compared']:.0f}" + f", Holm p {p}" * bool(p),

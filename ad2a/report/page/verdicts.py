@@ -11,7 +11,7 @@ from ad2a.report.page import words
 from ad2a.report.page.run import Run
 from ad2a.report.summary import asked
 
-TONES = {verdicts.GAIN: "gain", verdicts.LOSS: "loss"}
+TONES = {verdicts.GAIN: "gain", verdicts.SMALL_GAIN: "gain", verdicts.LOSS: "loss"}
 LISTED = 12  # comparisons in a table that is shown without a click
 
 
@@ -70,7 +70,9 @@ def _card(run: Run, name: str, title: str, table: pd.DataFrame, *notes: str) -> 
     kind = run.results.kind
     if (table := table[table["verdict"] != ""]).empty:
         return []
-    steady = [own for own in ("task", "transfer", "split") if table[own].nunique() == 1 and not table["leaky"].any()]
+    steady = [
+        own for own in ("task", "transfer", "split") if table[own].nunique() == 1 and not table["leaky"].any()
+    ]
     shown = cells.readable(table, (), [*details(kind), *steady, *["p_holm"] * ("p_holm_run" in table)])
     notes = (cells.units(kind), *notes, *verdicts.notes(run.results.info, table))
     return [Card(name, title, html.detailed(shown, notes), len(table) > LISTED)]

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from ad2a import __version__
+from ad2a.report import cells, verdicts
 from ad2a.report.page.methods.completed import Completed
 from ad2a.report.page.sites import site_methods
-from ad2a.report.page.words import listed
+from ad2a.report.page.words import count, listed
+from ad2a.report.summary import asked
 
 
 def scoring(done: Completed) -> Iterator[str]:
@@ -38,10 +40,26 @@ def _statistics(done: Completed) -> Iterator[str]:
     text = "The 95% intervals count the noise of who was tested (by the jackknife over people)"
     yield text + (" and of the seeds." if seeds else ". With one seed, seed noise was not measured.")
     if any(table["p"].count() for table in (summary.pairs, summary.effects, summary.configurations)):
+        yield from _tests(done)
+
+
+def _tests(done: Completed) -> Iterator[str]:
+    summary, kind, primary = done.run.summary, done.results.kind, done.study.primary
+    text = f"Differences are paired, and the p-values of those in {kind.headline_label} have Holm’s correction over "
+    if primary:
+        when = verdicts.when_named(done.results.info)
+        yield f"The primary variant, {primary}, was {when}{', when results existed' * (when == verdicts.AFTERWARDS)}."
+        tests = count(int(asked(summary.pairs, done.study)["p"].count()), "comparison")
         yield (
-            f"Differences are paired, and the p-values of those in {done.results.kind.headline_label} have Holm’s "
-            "correction over the whole run."
+            text
+            + f"its {tests} with the other variants. Any other difference is corrected over the whole run."
         )
+    else:
+        yield text + "the whole run."
+    if summary.over_settings["p"].count():
+        yield f"{cells.OVER_SETTINGS} These means have a Holm’s correction of their own."
+    if note := verdicts.worth_note(kind, summary.pairs, summary.effects, summary.over_settings):
+        yield note
 
 
 def _software(done: Completed) -> Iterator[str]:

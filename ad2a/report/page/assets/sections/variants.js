@@ -1,6 +1,3 @@
-const verdictOf = (row) =>
-  RUN.seeds === 1 ? "unknown with one seed" : row.differs ? "beyond noise" : "cannot be told from noise";
-
 const selectedText = (row) => (row.combined > 1 ? `${RUN.select} of ${row.combined}` : parameterText(row));
 
 section("variants", ({ pairs, effects, ensembles }, view) => {
@@ -82,25 +79,27 @@ section("variants", ({ pairs, effects, ensembles }, view) => {
         ...row,
         label: label(row),
         colour: row.differs && paired === SCORE ? (TASK.sign * row[DIFF] > 0 ? GOOD : BAD) : SOFT,
-        hover: `${row.formula ? `${row.formula}. ` : ""}In ${SCORE_LABEL}: ${verdictOf(row)}, corrected p ${pValue(row.p_holm_run)}`,
+        hover: `${row.formula ? `${row.formula}. ` : ""}In ${SCORE_LABEL}: ${row.verdict || "not tested"}, corrected p ${pValue(row.p_holm_run)}`,
       }));
     const found = own.filter((row) => row.differs).length;
     const verdict =
       RUN.seeds === 1
         ? "With one seed, none can be told from noise."
         : `In ${SCORE_LABEL}, ${found || "none"} of ${own.length} can be told from noise after Holm’s correction${found ? " (in colour)" : ""}.`;
+    const small = own.filter((row) => row.verdict?.endsWith("worth having")).length;
+    const ruledOut = small && `In ${small}, the interval excludes a gain worth having.`;
     const figure = forest(labelled, name, `difference in ${METRICS[paired]}`, {
       reference: 0,
       format: signed,
     });
-    return labelled.length && { id, title, ...figure, rows: own, note: sentences(note, verdict, view.unlessIn(paired)) };
+    return labelled.length && { id, title, ...figure, rows: own, note: sentences(note, verdict, ruledOut, view.unlessIn(paired)) };
   }
 
   // With many variants, each is set against its control and against the featured one. The CSV has every pair.
   const all = view.own(pairs);
   const controlOf = Object.fromEntries(rows.map((row) => [row.variant, row.control]));
   const some = all.filter(
-    (row) => row.differs || controlOf[row.variant] === row.other || [row.variant, row.other].includes(RUN.featured[0]),
+    (row) => row.differs || row.primary || controlOf[row.variant] === row.other || [row.variant, row.other].includes(RUN.featured[0]),
   );
   const isCut =
     all.length > 10 &&
