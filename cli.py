@@ -3,6 +3,7 @@
 Imports are inside the commands, so that `--help` is quick.
 """
 
+import contextlib
 import gc
 import sys
 from collections.abc import Callable
@@ -118,23 +119,26 @@ def _study(path: Path | None, out: Path, preset: str | None, overrides: list[str
 
 def _run(
     plan: Callable[["Study"], "Experiment"],
-    study: "Study",
+    load: Callable[[], "Study"],
     out: Path,
     dry: bool,
     address: str | None,
     *rest: Any,
 ) -> None:
-    from search.running import cluster
+    from search.running import dispatch
 
-    # Before the driver's own imports, since the workers' take longer.
-    with cluster.fork_server(study, wanted=not (dry or address)) as forks:
+    # Ray starts while the driver imports its libraries and checks the data.
+    with contextlib.nullcontext() if dry else dispatch.dispatcher(address) as dispatcher:
         imports.load("search.driver")
         from search import driver, dry_run
 
+        study = load()
         if dry:
             _console().print(dry_run.dry_run(plan(study), out, on_cpus=rest[0] == 0))
             return
-        finished = driver.run(plan(study), out, driver.Resources(address, *rest), _console(), forks=forks)
+        finished = driver.run(
+            plan(study), out, driver.Resources(address, *rest), _console(), executor=dispatcher
+        )
     print(finished.report)
     gc.freeze()  # or Python spends its exit in looking for garbage
     raise typer.Exit(finished.exit_code)
@@ -161,7 +165,7 @@ def search(
 
     _run(
         plan,
-        _study(study, out, preset, overrides),
+        lambda: _study(study, out, preset, overrides),
         out,
         dry_run,
         address,
@@ -196,7 +200,7 @@ def ablate(
 
     _run(
         plan,
-        _study(study, out, preset, overrides),
+        lambda: _study(study, out, preset, overrides),
         out,
         dry_run,
         address,

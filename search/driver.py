@@ -16,7 +16,6 @@ import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
-from ad2a import imports
 from ad2a.cohort.loading import Cohort
 from ad2a.errors import InputError, Stopped
 from ad2a.identity import digest
@@ -32,17 +31,14 @@ from search.choosing.queue import Queue
 from search.choosing.studies import budgets, search_lanes
 from search.choosing.workload import estimate
 from search.progress import Monitor
-from search.running import cluster, dispatch
-from search.running.forks import ForkServer
+from search.running import dispatch
 from search.running.in_process import InProcess
 from search.running.slots import Allocation
 from search.start import Experiment, Inputs, begin_run, check_inputs
 
 WORKER_BYTES = 700 << 20  # Python, torch and Ray
 RESUME = "The same command resumes the run."
-# What each command's report needs, imported while waiting for the workers' imports.
-REPORT = {"ablate": ["ad2a.report.publish", "scipy.ndimage"]}
-REPORT["search"] = [*REPORT["ablate"], "sklearn.ensemble"]
+Executor = dispatch.Dispatcher | InProcess
 
 
 @dataclass(frozen=True)
@@ -98,13 +94,12 @@ def run(
     resources: Resources | None = None,
     console: Console | None = None,
     cohort: Cohort | None = None,
-    forks: ForkServer | None = None,
-    executor: InProcess | None = None,
+    executor: Executor | None = None,
     report: bool = True,
 ) -> Finished:
     """Start, resume or extend the run in `out`. `cohort` replaces the one that the study would load.
 
-    `forks` is a `cluster.fork_server` that the caller has started already. `executor` takes the place of Ray.
+    `executor` is a dispatcher that the caller has started already, or an `InProcess` in the place of Ray.
     Without `report`, only the records are written.
     """
     started, folder = time.time(), RunFolder(Path(out).resolve())
@@ -115,8 +110,7 @@ def run(
         console.print(Text(note), soft_wrap=True)
 
     with contextlib.ExitStack() as stack:
-        local = not (resources.address or executor)
-        forks = forks or stack.enter_context(cluster.fork_server(experiment.study, local))
+        executor = executor or stack.enter_context(dispatch.dispatcher(resources.address))
         inputs = check_inputs(experiment, folder, cohort)
         for note in inputs.notes:
             tell(note)
@@ -125,7 +119,7 @@ def run(
         with _signals() as received:
             driver = _Driver(inputs, info, resources, console, deadline, received, report)
             try:
-                progress = driver.train(lanes, forks, executor)
+                progress = driver.train(lanes, executor)
             except BaseException as error:
                 _record_stop(folder, error, console, report)
                 raise
@@ -190,17 +184,13 @@ class _Driver:
     def folder(self) -> RunFolder:
         return self.inputs.folder
 
-    def train(self, lanes: Sequence[Lane], forks: ForkServer | None, executor: InProcess | None) -> Progress:
+    def train(self, lanes: Sequence[Lane], executor: Executor) -> Progress:
         planner = self.inputs.planner(self.info.precision)
         # Ray's noise is about to take over sys.stdout, which a console looks up each time.
         self.console.file = self.console.file
         try:
-            on_ray = dispatch.dispatcher(self.resources.address, self.folder.log, forks, self._tick)
-            with contextlib.nullcontext(executor) if executor else on_ray as dispatcher:
-                if forks:
-                    imports.load(*REPORT[self.inputs.experiment.command])
-                    forks.wait(self._tick)
-                state, message = self._train(dispatcher, planner, lanes)
+            with executor.serving(self.folder.log, self._tick):
+                state, message = self._train(executor, planner, lanes)
         except _Ended as ended:
             state, message = ended.args
         except Stopped as error:
@@ -221,9 +211,7 @@ class _Driver:
         if self.signals or time.time() > self.deadline:
             raise _Ended(*self._ending())
 
-    def _train(
-        self, dispatcher: dispatch.Dispatcher | InProcess, planner: Planner, lanes: Sequence[Lane]
-    ) -> tuple[str, str]:
+    def _train(self, dispatcher: Executor, planner: Planner, lanes: Sequence[Lane]) -> tuple[str, str]:
         resources, cohort, reused = self.resources, self.inputs.cohort, self.inputs.experiment.reused
         methods, host_bytes = planner.demands()
         volumes = cohort.store.path if cohort.store else None
@@ -258,7 +246,7 @@ class _Driver:
 
     def _loop(
         self,
-        dispatcher: dispatch.Dispatcher | InProcess,
+        dispatcher: Executor,
         queue: Queue,
         monitor: Monitor,
         context: WorkerContext,

@@ -1,5 +1,6 @@
 """Commands that start no Ray. tests/whole_runs/test_whole_runs.py has the others."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 
 import cli
 from ad2a.runs.folder import RunFolder
+from search.running.in_process import InProcess
 from tests.helpers import runs
 
 
@@ -21,7 +23,8 @@ def invoke(*arguments):
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr("search.running.dispatch.dispatcher", lambda *_: pytest.fail("Ray was started"))
+    refusing = InProcess(lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr("search.running.dispatch.dispatcher", lambda _: contextlib.nullcontext(refusing))
 
 
 def test_help_imports_no_heavy_library():

@@ -5,29 +5,22 @@ where it runs. Users hold patient data on shared machines, so none of that may h
 """
 
 import contextlib
-import logging
+import functools
 import os
 import secrets
-import shutil
+import signal
 import socket
-import subprocess
 import sys
-import tempfile
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 
 from ad2a import gpus, imports, machine
 from ad2a.errors import InputError
-from ad2a.evaluation.evidence import LIBRARIES
-from ad2a.study import Study
-from ad2a.trials.job import TRAINING
-from search.running.forks import ForkServer
-from search.running.lean import lean, skip
+from search.running import patches, processes
+from search.running.scratch import janitor, scratch_folder
 
 WORKERS = {
     # Without this, a trial that was given no GPU would still see them all, and take the first.
@@ -39,12 +32,16 @@ ENVIRONMENT = WORKERS | {
     # A node has the address that it is given, or else loopback. Ray would look for a route to 8.8.8.8.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",  # with `ray[default]`, each node would serve them without the token
     "GRPC_VERBOSITY": "ERROR",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
+    # Workers started ahead lack the runtime environment that Tune asks for, so none would be used.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
 }
 OBJECT_STORE = 100 << 20  # jobs are small, and volumes never pass through Ray
-LONGEST_SCRATCH = 40  # a socket's path holds 107 bytes, of which Ray takes up to 64
+QUIET: Mapping[str, Any] = {"log_to_driver": False, "logging_level": "warning"}
 
 
 @contextlib.contextmanager
@@ -52,8 +49,11 @@ def private_ray(token: Path | None) -> Iterator[Any]:
     """Import Ray with those defaults undone, for any way of starting it. Yields the module.
 
     Without `token`, Ray looks for the user's own: RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or ~/.ray/auth_token.
+    Ray reads its token once in each process. On leaving, the environment is put back as it was.
     """
-    with mock.patch.dict(os.environ, ENVIRONMENT):
+    earlier = dict(os.environ)
+    try:
+        os.environ.update(ENVIRONMENT)
         os.environ.pop("RAY_ADDRESS", None)
         if token:
             os.environ.pop("RAY_AUTH_TOKEN", None)
@@ -61,64 +61,21 @@ def private_ray(token: Path | None) -> Iterator[Any]:
             if not (Path(path).is_file() and Path(path).read_bytes().strip()):  # Ray would abort the process
                 raise InputError(f"RAY_AUTH_TOKEN_PATH names {path}, which is missing or empty.")
             os.environ["RAY_AUTH_TOKEN_PATH"] = str(Path(path).absolute())
-        imports.load("ray")
-        import ray
-        from ray._private import node, ray_constants, utils
-        from ray._raylet import (  # type: ignore[attr-defined]
-            AuthenticationMode,
-            AuthenticationTokenLoader,
-            get_authentication_mode,
+        yield _import_ray()
+    finally:
+        os.environ.clear()
+        os.environ.update(earlier)
+
+
+@functools.cache
+def _import_ray() -> Any:
+    if "ray" in sys.modules:
+        raise InputError(
+            "Ray was imported before ad2a could make it private. Import it after ad2a starts it."
         )
-
-        if get_authentication_mode() != AuthenticationMode.TOKEN:
-            raise InputError("Ray was imported without token authentication. Set RAY_AUTH_MODE=token first.")
-        if not hasattr(node.Node, "start_api_server"):
-            raise InputError(
-                f"ad2a cannot keep Ray {ray.__version__} private. Install the version it asks for."
-            )
-        AuthenticationTokenLoader.instance().reset_cache()
-        with (
-            # There is no switch for the metadata queries, which the API server makes.
-            mock.patch.object(node.Node, "start_api_server", skip),
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            mock.patch.object(utils, "set_sigterm_handler", lambda _: None),
-            # Ray's native handler takes SIGTERM for a crash: it prints a stack, and a second one kills.
-            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-        ):
-            yield ray
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A short, private folder for Ray's files. Those of processes that were killed are removed first."""
-    base = Path(tempfile.gettempdir() if len(tempfile.gettempdir()) + 20 <= LONGEST_SCRATCH else "/tmp")
-    sweep()
-    with tempfile.TemporaryDirectory(prefix="ad2a-", dir=base, ignore_cleanup_errors=True) as folder:
-        claim(Path(folder), os.getpid())
-        yield Path(folder)
-
-
-def claim(folder: Path, pid: int) -> None:
-    """Let `sweep` remove a temporary folder once this process is gone."""
-    (folder / "owner").write_text(f"{_host()} {pid}")
-
-
-def sweep(ending: int | None = None) -> None:
-    """Remove the temporary folders of processes that are gone, and of the one that is `ending`."""
-    for other in [
-        path for base in {tempfile.gettempdir(), "/tmp"} for path in Path(base).glob("ad2a-*/owner")
-    ]:
-        with contextlib.suppress(OSError, ValueError):
-            host, pid = other.read_text().split()
-            gone = int(pid) == ending or not psutil.pid_exists(int(pid))
-            if other.stat().st_uid == os.getuid() and host == _host() and gone:
-                shutil.rmtree(other.parent)
-
-
-def _host() -> str:
-    """Where a process id means what it means here: containers can share a folder and a host name."""
-    namespace = Path("/proc/self/ns/pid")
-    return socket.gethostname() + (str(namespace.readlink()) if namespace.exists() else "")
+    imports.load("ray")
+    patches.apply()
+    return sys.modules["ray"]
 
 
 def new_token(path: Path) -> Path:
@@ -128,59 +85,40 @@ def new_token(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def fork_server(study: Study, wanted: bool) -> Iterator[ForkServer | None]:
-    """Have a local Ray's workers import their libraries now, while the data is checked and Ray starts."""
-    if not wanted or sys.platform != "linux":  # elsewhere, those libraries do not survive a fork
-        yield None
-        return
-    modules = ["search.running.trainable", "search.running.probe", *LIBRARIES] + [TRAINING] * bool(
-        study.reading("volumes")
-    )
-    with contextlib.closing(ForkServer(modules, ENVIRONMENT)) as server:
-        yield server
-
-
-@contextlib.contextmanager
-def session(
-    address: str | None = None, log: Path | None = None, forks: ForkServer | None = None
-) -> Iterator[Path]:
-    """Start Ray on this machine's loopback, or attach to the cluster at `address`. Yields a scratch folder.
-
-    With `forks` for its workers, a Ray that starts here is ready sooner, but has no runtime environments.
-    """
-    with (
-        scratch_folder() as scratch,
-        janitor(scratch),
-        connected(scratch, address, log or scratch / "ray.log", forks.listen(scratch) if forks else None),
-        contextlib.closing(forks) if forks else contextlib.nullcontext(),
-    ):
+def session(address: str | None = None) -> Iterator[Path]:
+    """`connected`, in this process and with a scratch folder of its own, which it yields."""
+    with scratch_folder() as scratch, janitor(scratch), connected(scratch, address):
         yield scratch
 
 
 @contextlib.contextmanager
-def connected(scratch: Path, address: str | None, log: Path, forked: list[str] | None) -> Iterator[None]:
-    """A session whose scratch folder and fork server are another's. `forked` is from `ForkServer.listen`."""
+def connected(scratch: Path, address: str | None) -> Iterator[None]:
+    """Start Ray on this machine's loopback, or attach to the cluster at `address`."""
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address  # KubeRay sets it
-    with private_ray(None if address else new_token(scratch / "token")) as ray, noise_to(log):
-        if ray.is_initialized():
-            raise InputError(
-                "This process is already connected to Ray. Call ray.shutdown(), and give an address."
-            )
+    with private_ray(None if address else new_token(scratch / "token")) as ray:
+        earlier, on_sigterm = set(psutil.Process().children(recursive=True)), signal.getsignal(signal.SIGTERM)
         try:
             # Workers get the driver's working folder on their import path, and a user's search.py may lie there.
-            with contextlib.chdir(scratch), lean(ray, forked) if forked else contextlib.nullcontext():
+            with contextlib.chdir(scratch):
                 _attach(ray, address) if address else _start(ray, scratch)
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler takes it for a crash
             yield
         finally:
-            _stop(ray)
-
-
-QUIET: Mapping[str, Any] = {"log_to_driver": False, "configure_logging": False}
+            started = set(psutil.Process().children(recursive=True)) - earlier
+            ray.shutdown()
+            if not address:
+                processes.kill(started)  # workers that are busy in a step
 
 
 def _start(ray: Any, scratch: Path) -> None:
-    os.environ.update(gpus.naming_slices())  # until private_ray puts the environment back
+    for name in ("RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"):  # which are meant for another Ray
+        os.environ.pop(name, None)
+    os.environ.update(
+        gpus.naming_slices(),
+        PYTHONPATH=os.pathsep.join(path for path in sys.path if Path(path).is_absolute()),
+        OMP_NUM_THREADS="1",  # torch starts its own threads later, when it is told its cores
+    )
     ray.init(
         address="local",
         include_dashboard=False,
@@ -192,23 +130,17 @@ def _start(ray: Any, scratch: Path) -> None:
     )
 
 
-def _stop(ray: Any) -> None:
-    """A Ray of our own holds nothing worth saving, so it is not given its second to end politely."""
-    node = ray._private.worker._global_node
-    if node:
-        node.kill_all_processes = lambda kill=node.kill_all_processes, **_: kill(check_alive=False, wait=True)
-    with reaping(helpers(node)):
-        ray.shutdown()
-
-
 def _attach(ray: Any, address: str) -> None:
     with joining(ray, address):
-        if not ray._private.services.find_node_ids():  # Ray itself would wait a minute for one
+        if not (nodes := patches.local_nodes()):  # Ray itself would wait a minute for one
             raise InputError(
                 f"This machine is no node of the cluster at {address}. Run the command on its head, "
                 "or join it first with `ad2a node --join`."
             )
-        ray.init(address=address, runtime_env={"env_vars": WORKERS}, **QUIET)
+        # An older Ray would make the head's folder on this machine, open to all, and look for its node there.
+        port = address.rpartition(":")[2]
+        folder = next((folder for head, folder in nodes if head.endswith(f":{port}")), None)
+        ray.init(address=address, runtime_env={"env_vars": WORKERS}, _temp_dir=folder, **QUIET)
 
 
 @contextlib.contextmanager
@@ -231,59 +163,3 @@ def joining(ray: Any, address: str) -> Iterator[None]:
         ) from None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot join a Ray cluster at {address} (HOST:PORT of its head): {error}") from None
-
-
-def helpers(node: Any) -> list[psutil.Process]:
-    """The workers and agents of the Ray that this process started."""
-    started = [info.process.pid for infos in node.all_processes.values() for info in infos] if node else []
-    own = []
-    for pid in started:
-        with contextlib.suppress(psutil.Error):
-            own += psutil.Process(pid).children(recursive=True)
-    return own
-
-
-@contextlib.contextmanager
-def janitor(scratch: Path) -> Iterator[None]:
-    """Remove the scratch folder if this process is killed outright."""
-    command = ["sh", "-c", 'read -r _ || { sleep 1; rm -rf "$0"; }', str(scratch)]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as process:
-        try:
-            yield
-        finally:
-            process.communicate(b"\n")
-
-
-@contextlib.contextmanager
-def reaping(own: list[psutil.Process]) -> Iterator[None]:
-    """End what a shutdown leaves of this process's own Ray: workers that are busy in a step."""
-    yield
-    for process in own:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
-
-
-@contextlib.contextmanager
-def noise_to(log: Path) -> Iterator[None]:
-    """Send Ray's log, and all that is printed, to a file."""
-    logger = logging.getLogger("ray")
-    file = log.open("a", buffering=1)
-    handler = logging.StreamHandler(file)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    try:
-        with (
-            mock.patch.object(logger, "handlers", [handler]),
-            contextlib.redirect_stdout(file),
-            contextlib.redirect_stderr(file),
-            warnings.catch_warnings(),
-        ):
-            yield
-    finally:
-        with contextlib.suppress(OSError):  # a full disk
-            file.close()

@@ -4,29 +4,29 @@ When the head is lost, Ray's client blocks, and then ends its process from nativ
 catch. The driver therefore never connects to Ray. It stays free to act on signals, and to write the report.
 """
 
+from __future__ import annotations
+
 import contextlib
 import json
 import logging
 import multiprocessing
-import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
-
-import psutil
+from typing import TYPE_CHECKING, Any, TextIO
 
 from ad2a.errors import InputError
-from ad2a.training.stage import Method
-from ad2a.trials.job import AnyJob, WarmUp, WorkerContext
-from search.choosing.queue import Queue
-from search.running import cluster
-from search.running.forks import ForkServer
-from search.running.slots import Allocation, Node
+from search.running import processes
+from search.running.scratch import janitor, scratch_folder
+
+if TYPE_CHECKING:  # Ray starts while the driver imports these
+    from ad2a.training.stage import Method
+    from ad2a.trials.job import AnyJob, WarmUp, WorkerContext
+    from search.choosing.queue import Queue
+    from search.running.slots import Allocation, Node
 
 TURN = 0.1  # seconds between calls of `tick`, while the dispatcher says nothing
 SILENCE = 300  # seconds without a word from Ray, after which its head is taken to hang
@@ -48,10 +48,38 @@ class RayLost(Exception):
 class Dispatcher:
     """Each method waits for the dispatcher. Meanwhile it calls `tick` often, which may raise to end the wait."""
 
-    def __init__(self, connection: Connection, tick: Callable[[], None]) -> None:
-        self.connection, self.tick = connection, tick
+    def __init__(self, connection: Connection, process: subprocess.Popen[bytes], early_log: Path) -> None:
+        self.connection, self.process, self.early_log = connection, process, early_log
+        self.tick: Callable[[], None] = lambda: None
         self.nodes: list[Node] = []  # those that were alive a few seconds ago at most
         self.has_copies = False
+
+    @contextlib.contextmanager
+    def serving(self, log: Path, tick: Callable[[], None]) -> Iterator[None]:
+        """The context for one run's requests, with Ray's messages in `log`. On leaving, the dispatcher ends."""
+        self.tick = tick
+        with _logging_to(log) as file:
+            try:
+                self._request("log_to", log)
+                yield
+            finally:
+                self.end()
+                with contextlib.suppress(OSError):  # a full disk
+                    file.write(self.early_log.read_text(errors="replace"))
+
+    def end(self) -> None:
+        """With all that it started. A Ray of our own holds nothing worth saving, and a cluster ends our workers."""
+        if self.process.returncode is not None:
+            return
+        with self.process, self.connection:
+            try:
+                if self.has_copies:
+                    self.connection.close()
+                    deadline = time.monotonic() + TIDYING
+                    while processes.runs(self.process.pid) and time.monotonic() < deadline:
+                        time.sleep(0.01)
+            finally:
+                processes.kill_session(self.process.pid)
 
     def allocate(
         self,
@@ -129,55 +157,42 @@ class Dispatcher:
 
 
 @contextlib.contextmanager
-def dispatcher(
-    address: str | None, log: Path, forks: ForkServer | None, tick: Callable[[], None]
-) -> Iterator[Dispatcher]:
-    """Start one, with the arguments of `cluster.session`. On leaving, it ends with any Ray that it started."""
+def dispatcher(address: str | None) -> Iterator[Dispatcher]:
+    """Start one, and return at once. Meanwhile it starts Ray, or attaches to the cluster at `address`."""
     ours, theirs = multiprocessing.Pipe()
     script = {key: value for key, value in vars(sys.modules["__main__"]).items() if key == "__file__"}
     inherited = json.dumps([theirs.fileno(), sys.path, sys.argv[:1], script], default=str)
-    with cluster.scratch_folder() as scratch, cluster.janitor(scratch), cluster.noise_to(log), ours:
-        with theirs, log.open("ab") as noise:
+    with scratch_folder() as scratch, janitor(scratch):
+        early_log = scratch / "dispatcher.log"  # there may be no run folder yet
+        with theirs, early_log.open("ab") as noise:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", START, inherited],
+                [sys.executable, "-P", "-u", "-c", START, inherited],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # which closes if the driver is killed
                 stdout=noise,
                 stderr=noise,
                 start_new_session=True,  # Ctrl-C is for the driver to act on
             )
-        started = Dispatcher(ours, tick)
+        started = Dispatcher(ours, process, early_log)
         try:
-            started._send((scratch, address, log, forks.listen(scratch) if forks else None))
+            started._send((scratch, address))
             yield started
         finally:
-            try:
-                if started.has_copies:
-                    ours.close()
-                    _await_end([process.pid], TIDYING)
-            finally:
-                _kill(process)
-                if forks:
-                    forks.close()
+            started.end()
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    """With all that it started. A Ray of our own holds nothing worth saving, and a cluster ends our workers."""
-    with process:
-        family = []
-        with contextlib.suppress(psutil.Error):
-            family = psutil.Process(process.pid).children(recursive=True)
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-        for member in family:  # each worker has a group of its own
-            with contextlib.suppress(psutil.Error):
-                member.kill()
-    _await_end([member.pid for member in family], 2)  # or they could still write to the scratch folder
-
-
-def _await_end(pids: Sequence[int], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.01)
+@contextlib.contextmanager
+def _logging_to(log: Path) -> Iterator[TextIO]:
+    """Send the driver's own log, and all that it prints, to a file."""
+    logger = logging.getLogger("ray")
+    file = log.open("a", buffering=1)
+    handler = logging.StreamHandler(file)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    earlier, logger.handlers = logger.handlers, [handler]
+    try:
+        with contextlib.redirect_stdout(file), contextlib.redirect_stderr(file):
+            yield file
+    finally:
+        logger.handlers = earlier
+        with contextlib.suppress(OSError):  # a full disk
+            file.close()

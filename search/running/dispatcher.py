@@ -1,4 +1,9 @@
-"""The process that talks to Ray for the driver, and does what `dispatch` requests of it."""
+"""The process that talks to Ray for the driver, and does what `dispatch` requests of it.
+
+It starts Ray before it imports anything else that is large.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import math
@@ -10,15 +15,17 @@ import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ad2a import imports
 from ad2a.errors import InputError
 from ad2a.gpus import hidden_grant
-from ad2a.training.stage import Method
-from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
-from search.running import cluster
-from search.running.slots import Allocation, Node
+from search.running import cluster, processes
+
+if TYPE_CHECKING:
+    from ad2a.training.stage import Method
+    from ad2a.trials.job import AnyJob, Outcome, WarmUp, WorkerContext
+    from search.running.slots import Allocation, Node
 
 NODES_EVERY = 3  # seconds between looks at which nodes are alive
 
@@ -47,6 +54,12 @@ class _Requests:
         self.alive, self.looked = nodes.alive(), time.monotonic()
         self.driver.send(("nodes", self.alive))
 
+    def log_to(self, log: Path) -> None:
+        """From now on, all that this process prints goes to this file."""
+        with log.open("ab") as file:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(file.fileno(), stream.fileno())
+
     def allocate(
         self,
         methods: Sequence[Method],
@@ -64,7 +77,7 @@ class _Requests:
             nodes.check(self.members, data, run, self.tick)
         elif methods and gpus != 0 and (hidden := hidden_grant()):
             raise InputError(f"{hidden} Leave it as SLURM sets it, or train on CPUs with --gpus-per-trial 0.")
-        return nodes.allocate(self.members, methods, host_bytes, cpus, gpus, self.tick)
+        return nodes.allocate(self.members, methods, host_bytes, cpus, gpus, self.tick, not self.attached)
 
     def copy_store(self, volumes: Path, name: str) -> Path:
         from search.running import nodes
@@ -98,10 +111,10 @@ def serve(descriptor: int) -> NoReturn:
     """Answer the driver's requests, until it hangs up or one fails."""
     threading.Thread(target=_end_with_driver, daemon=True).start()
     driver = Connection(descriptor)
-    scratch, address, log, forked = driver.recv()
+    scratch, address = driver.recv()
     with contextlib.ExitStack() as session, contextlib.ExitStack() as stack:
         try:
-            session.enter_context(cluster.connected(scratch, address, log, forked))
+            session.enter_context(cluster.connected(scratch, address))
             imports.load("search.running.executor", "search.running.nodes")
             requests = _Requests(driver, scratch, bool(address), stack)
             while True:
@@ -125,4 +138,5 @@ def _report(error: Exception, driver: Connection) -> None:
 def _end_with_driver() -> None:
     """Even from inside a call to Ray. No worker may go on writing once the run folder's lock is free."""
     os.read(sys.stdin.fileno(), 1)
+    processes.kill_session(os.getpid())
     os._exit(1)

@@ -1,5 +1,6 @@
 """Running a run's jobs one after another in the driver's own process, where a debugger can reach them."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,6 +17,9 @@ class InProcess:
     def __init__(self, work: Callable[[AnyJob, WorkerContext], Outcome] = perform) -> None:
         self.work, self.nodes = work, list[Node]()
         self.tick: Callable[[], None] = lambda: None
+
+    def serving(self, log: Path, tick: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def allocate(
         self,

@@ -12,11 +12,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import psutil
 
 from ad2a import gpus, machine
 from ad2a.errors import InputError
-from search.running import cluster
+from search.running import cluster, processes
+from search.running.patches import RayNode
+from search.running.scratch import scratch_folder, sweep
 
 TURN = 0.1  # seconds between looks at signals and processes
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -52,8 +55,8 @@ def noted(*numbers: signal.Signals) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
-def started(options: NodeOptions) -> Iterator[Any]:
-    """Yields Ray's node. Meanwhile this process's children inherit the token."""
+def started(options: NodeOptions) -> Iterator[RayNode]:
+    """Yields the node. Meanwhile this process's children inherit the token."""
     if options.join and options.port:
         raise InputError("--port is the head's. A worker takes free ports, so leave it out with --join.")
     host = (
@@ -61,7 +64,7 @@ def started(options: NodeOptions) -> Iterator[Any]:
         if options.host or not options.join
         else None
     )
-    with cluster.scratch_folder() as scratch:
+    with scratch_folder() as scratch:
         # Each new worker reads the token, so the node keeps a copy and the shared file may go.
         token = cluster.new_token(scratch / "token")
         token.write_bytes(_secret(options))
@@ -71,15 +74,23 @@ def started(options: NodeOptions) -> Iterator[Any]:
                 contextlib.chdir(scratch),
                 cluster.joining(ray, options.join) if options.join else contextlib.nullcontext(),
             ):
-                node = _start(ray, options, host or facing(str(options.join).rpartition(":")[0]), scratch)
-            agents = cluster.helpers(node)  # a raylet that loses its head ends, and leaves them behind
+                node = _start(options, host or facing(str(options.join).rpartition(":")[0]), scratch)
+            agents = _helpers(node)  # a raylet that loses its head ends, and leaves them behind
             try:
                 yield node
             finally:
                 # The store's copy goes first, in case a scheduler's SIGKILL is on its way.
-                cluster.sweep(ending=_raylet(node).pid)
-                with cluster.reaping(agents + cluster.helpers(node)):
-                    node.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
+                sweep(ending=node.raylet.pid)
+                left = agents + _helpers(node)
+                node.stop()
+                processes.kill(left)  # workers that are busy in a step
+
+
+def _helpers(node: RayNode) -> list[psutil.Process]:
+    """Its workers and agents."""
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(node.raylet.pid).children(recursive=True)
+    return []
 
 
 def _own_address(host: str, port: int) -> str:
@@ -112,18 +123,14 @@ def _secret(options: NodeOptions) -> bytes:
     return secret
 
 
-def _start(ray: Any, options: NodeOptions, host: str, scratch: Path) -> Any:
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
+def _start(options: NodeOptions, host: str, scratch: Path) -> RayNode:
     os.environ.update(gpus.naming_slices())  # until private_ray puts the environment back
     if options.gpus and (visible := gpus.visible()) is not None and options.gpus > len(visible):
         raise InputError(f"--gpus is {options.gpus}, but {gpus.VISIBLE} is {os.environ[gpus.VISIBLE]!r}.")
     if options.gpus is None and (hidden := gpus.hidden_grant()):
         raise InputError(f"{hidden} Leave it as SLURM sets it, or give --gpus 0.")
-    # Workers started ahead lack a run's environment, so none would be used.
-    system: dict[str, Any] = {} if options.join else {"enable_worker_prestart": False}
-    parameters = RayParams(
+    return RayNode(
+        head=not options.join,
         gcs_address=options.join,
         gcs_server_port=None if options.join else options.port,
         node_ip_address=host,
@@ -132,20 +139,9 @@ def _start(ray: Any, options: NodeOptions, host: str, scratch: Path) -> Any:
         object_store_memory=cluster.OBJECT_STORE,
         temp_dir=str(scratch),
         include_dashboard=False,
-        include_log_monitor=False,  # type: ignore[arg-type]
+        include_log_monitor=False,
         no_monitor=True,
-        _system_config=system,
     )
-    return Node(parameters, head=not options.join, shutdown_at_exit=False, spawn_reaper=True)
-
-
-def _raylet(node: Any) -> Any:
-    return node.all_processes["raylet"][0].process
-
-
-def members(node: Any) -> int:
-    """How many nodes have joined, the head and those since lost included."""
-    return len(node.get_gcs_client().get_all_node_info())
 
 
 def serve(options: NodeOptions, tethered: bool = False) -> int:
@@ -155,8 +151,8 @@ def serve(options: NodeOptions, tethered: bool = False) -> int:
             threading.Thread(target=_watch_input, args=(received,), daemon=True).start()
         print(_greeting(options, node), flush=True)
         while not received:
-            if _raylet(node).poll() is not None:
-                print(f"Ray ended on {node.node_ip_address}. Was the head stopped?", file=sys.stderr)
+            if node.raylet.poll() is not None:
+                print(f"Ray ended on {node.host}. Was the head stopped?", file=sys.stderr)
                 return 1
             time.sleep(TURN)
     return 128 + received[0] if received[0] else 0
@@ -167,15 +163,15 @@ def _watch_input(received: list[int]) -> None:
     received.append(0)
 
 
-def _greeting(options: NodeOptions, node: Any) -> str:
-    resources, token = node.get_resource_and_label_spec(), shlex.quote(str(options.token.absolute()))
-    have = f"{resources.num_cpus} CPUs and {resources.num_gpus} GPUs"
+def _greeting(options: NodeOptions, node: RayNode) -> str:
+    token = shlex.quote(str(options.token.absolute()))
+    have = f"{node.resources.get('CPU', 0):g} CPUs and {node.resources.get('GPU', 0):g} GPUs"
     if options.join:
-        return f"{node.node_ip_address} joined {options.join} with {have}."
-    alone = ipaddress.ip_address(node.node_ip_address).is_loopback
+        return f"{node.host} joined {options.join} with {have}."
+    alone = ipaddress.ip_address(node.host).is_loopback
     return (
-        f"Head at {node.gcs_address} with {have}."
+        f"Head at {node.head_address} with {have}."
         + " Other machines cannot reach that address: see --host." * alone
-        + f"\nAdd a node:  ad2a node --join {node.gcs_address} --token {token}"
-        + f"\nRun a study: RAY_AUTH_TOKEN_PATH={token} ad2a search STUDY --address {node.gcs_address}"
+        + f"\nAdd a node:  ad2a node --join {node.head_address} --token {token}"
+        + f"\nRun a study: RAY_AUTH_TOKEN_PATH={token} ad2a search STUDY --address {node.head_address}"
     )

@@ -139,8 +139,9 @@ def allocate(
     cpus: int | None,
     gpus: float | None,
     tick: Tick = _go_on,
+    local: bool = False,
 ) -> Allocation:
-    """`host_bytes` is a trial's need on a CPU."""
+    """`host_bytes` is a trial's need on a CPU. `local` says that this machine is the only node."""
     if not methods or (gpus is None and not any(node.gpus >= 1 for node in nodes)):
         gpus = 0
     least = Allocation(cpus or 1, 1 if gpus is None else gpus)
@@ -151,6 +152,8 @@ def allocate(
             "Lower --cpus-per-trial or --gpus-per-trial, or add a node:"
         )
         raise InputError(listing(heading, have))
+    if local and gpus == 0:  # a worker's start would hold up the first trial
+        return divide({nodes[0]: probe.survey(False, ())}, host_bytes, cpus, gpus)
     measured = methods if gpus is None else ()
     reports = _ask(nodes, probe.survey, gpus != 0, measured, gpus=int(gpus != 0), tick=tick, combine=weakest)
     return divide(reports, host_bytes, cpus, gpus)

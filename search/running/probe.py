@@ -14,7 +14,7 @@ import search
 from ad2a import locks, machine
 from ad2a.files import atomic
 from ad2a.training.stage import Method
-from search.running import cluster
+from search.running import scratch
 
 MOST_PER_GPU = 4  # these fill each other's pauses; they take turns on the GPU, so more would add only memory
 LOCAL_DISK = Path("/tmp")  # the same path on every node, which $TMPDIR need not be
@@ -60,7 +60,7 @@ def survey(gpu: bool, methods: Sequence[Method]) -> NodeReport:
 
 def stage_in(volumes: Path, copy: Path) -> list[str]:
     """Copy the store to this node's disk, if it has room to spare. Otherwise trials map the shared file."""
-    cluster.sweep()
+    scratch.sweep()
     if machine.in_memory(copy.parent):  # unlike the shared file's pages, a copy could not make way for trials
         return []
     with contextlib.suppress(OSError):  # a disk that is full or read-only
@@ -69,10 +69,10 @@ def stage_in(volumes: Path, copy: Path) -> list[str]:
             return [f"has {copy.parent}, which belongs to another user"]
         with locks.exclusive(copy.with_name("lock")):
             # A worker's parent is its node's raylet. These are patients' scans, and must not outlast it.
-            cluster.claim(copy.parent, os.getppid())
+            scratch.claim(copy.parent, os.getppid())
             if not copy.exists() and shutil.disk_usage(copy.parent).free > 2 * volumes.stat().st_size:
-                with atomic(copy) as scratch:
-                    shutil.copyfile(volumes, scratch)
+                with atomic(copy) as partial:
+                    shutil.copyfile(volumes, partial)
     return []
 
 

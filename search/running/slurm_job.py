@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ad2a.errors import InputError
-from search.running import cluster, launch
+from search.running import launch, scratch
 
 TIME_LIMIT = signal.SIGUSR1  # as the script asks of SLURM
 JOINING = 600  # seconds for the nodes to join, after which the run starts with those that have
@@ -72,10 +72,10 @@ class SlurmJob:
                 head = stack.enter_context(launch.started(options))
                 stack.callback(_dismiss, workers)
                 for name in others:
-                    workers[name] = self._worker(name, head.gcs_address, token)
+                    workers[name] = self._worker(name, head.head_address, token)
                 deadline = time.time() + JOINING
                 while not self.signals and time.time() < deadline:
-                    if launch.members(head) > sum(worker.poll() is None for worker in workers.values()):
+                    if head.members() > sum(worker.poll() is None for worker in workers.values()):
                         break
                     time.sleep(launch.TURN)
             finally:
@@ -88,8 +88,8 @@ class SlurmJob:
                 )
             for name in failed:
                 _say(f"{name} did not start, so the run goes on without it.")
-            _say(f"{launch.members(head)} of {len(others) + 1} nodes joined {head.gcs_address}.")
-            yield ["--address", head.gcs_address]
+            _say(f"{head.members()} of {len(others) + 1} nodes joined {head.head_address}.")
+            yield ["--address", head.head_address]
 
     def _worker(self, name: str, address: str, token: Path) -> subprocess.Popen[bytes]:
         """Each is a step of its own, since SLURM ends a whole step when one of its nodes fails."""
@@ -112,7 +112,7 @@ class SlurmJob:
             if time.time() > stopped + patience:
                 driver.kill()  # only the report is lost: each finished epoch is on disk
             time.sleep(launch.TURN)
-        cluster.sweep()  # what a driver that was killed has left
+        scratch.sweep()  # what a driver that was killed has left
         return driver.returncode if driver.returncode >= 0 else 128 - driver.returncode
 
     def _requeue(self, job: str) -> None:

@@ -37,7 +37,8 @@ seeds = [0]
 C = [0.1, 1]
 """
 MANY_BASELINES = BASELINES.replace("[0.1, 1]", str(list(range(1, 1000))))  # more than a test waits for
-STAND_INS = f"{Path(__file__).with_name('stand_ins')}{os.pathsep}{ROOT}"  # a node's PYTHONPATH
+STAND_IN_FOLDER = Path(__file__).with_name("stand_ins")
+STAND_INS = f"{STAND_IN_FOLDER}{os.pathsep}{ROOT}"  # a node's PYTHONPATH
 PRETEND_GPUS = {"PYTHONPATH": STAND_INS, "STAND_IN_GPUS": "1"}
 IMPATIENT = ("RAY_gcs_rpc_server_reconnect_timeout_s", "2")  # Ray gives a lost head a minute by default
 
@@ -79,7 +80,16 @@ def marked(mark):
     return found
 
 
-def in_job(process):
+def descendants():
+    found = {}
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                found[process] = process.name()
+    return found
+
+
+def is_slot(process):
     with contextlib.suppress(psutil.Error):
         return bool(re.match(r"ray::\w+\.train", " ".join(process.cmdline())))
     return False
@@ -104,9 +114,9 @@ class Node:
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def busy(self):
-        """How many of its workers are inside a job."""
-        return sum(map(in_job, self.family()))
+    def slots(self):
+        """How many of its workers serve a run."""
+        return sum(map(is_slot, self.family()))
 
     def crash(self):
         """As in a power cut: nothing says goodbye."""

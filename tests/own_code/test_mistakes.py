@@ -1,4 +1,4 @@
-"""A mistake in a user's code is named by its file and line, before Ray starts."""
+"""A mistake in a user's code is named by its file and line, before training."""
 
 import pickle
 import re

@@ -1,5 +1,6 @@
 """Whole runs through the command line, on real Ray."""
 
+import importlib.metadata
 import os
 import re
 import shutil
@@ -24,6 +25,7 @@ GRID = {
     "transfers": ["site-A -> site-B", "site-A -> site-C"],
     "train": {"epochs": 8, "pretrain_epochs": 3},
 }
+TRIES_PORTS = int(importlib.metadata.version("ray").split(".")[1]) < 61
 
 
 def can_isolate():
@@ -79,19 +81,42 @@ def assert_equal_runs(run, undisturbed):
     assert not list(run.rglob(".partial-*"))
 
 
+def addresses_in(trace):
+    """Those that are used. An older Ray tries ports on 0.0.0.0, with sockets that it closes without listening."""
+    used, bound = set(), {}
+    for thread, call, socket, rest in re.findall(r"(?m)^(\d+) +(\w+)\((\d+)(.*)", trace):
+        found = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', rest)
+        if call == "bind":
+            bound[thread, socket] = found
+        if call == "listen":
+            used.update(bound[thread, socket])
+        elif not (call == "bind" and found == ["0.0.0.0"] and TRIES_PORTS):
+            used.update(found)
+    return used
+
+
 @pytest.mark.skipif(
     not can_isolate(), reason="needs unshare, strace and the right to make a network namespace"
 )
 def test_a_search_runs_to_its_report_on_loopback_only(tiny, tmp_path):
     study, run, trace = runs.study_file(tmp_path, tiny), tmp_path / "run", tmp_path / "trace"
-    traced = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", trace, *runs.CLI]
+    traced = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,listen,sendto",
+        "-o",
+        trace,
+        *runs.CLI,
+    ]
     isolated = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *traced]
     done = subprocess.run(
         [*isolated, "search", study, "--out", run], capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0 and not done.stderr, done.stderr
-    addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', trace.read_text())
-    assert addresses and set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    addresses = addresses_in(trace.read_text())
+    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
     assert (
         done.stdout.splitlines()[-1] == str(run / "report.html")
@@ -166,7 +191,7 @@ def test_twenty_kills_lose_nothing(tiny, tmp_path):
             with journal.open("ab") as file:
                 file.write(b'{"op_code":5,"worker_id":"')
     assert runs.cli("search", study, "--out", run).returncode == 0
-    assert not survivors(tmp_path, 90)  # agents of a Ray that was still starting take a minute to go
+    assert not survivors(tmp_path)
     assert_equal_runs(run, runs.serially(ablation(runs.study(tiny, **changes)), tmp_path / "calm"))
 
 

@@ -21,6 +21,17 @@ def hang(module, name, folder):
     setattr(module, name, hanging)
 
 
+def hang_on_torch(sign):
+    """An import that never ends, and makes the file `sign` as it begins."""
+
+    def hook(event, arguments):
+        if event == "import" and arguments[0] == "torch":
+            sign.touch()
+            time.sleep(1000)
+
+    sys.addaudithook(hook)
+
+
 def pretend_gpus(exclusive):
     """GPUs that pass their check, while training runs on the CPU. `exclusive` lists some by name."""
 
@@ -39,3 +50,5 @@ if "STAND_IN_GPUS" in os.environ:
 if folder := os.environ.get("STAND_IN_STORAGE"):
     hang(os, "access", Path(folder))
     hang(shutil, "copyfile", Path(folder))
+if sign := os.environ.get("STAND_IN_IMPORT"):
+    hang_on_torch(Path(sign))

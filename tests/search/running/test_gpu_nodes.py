@@ -1,5 +1,6 @@
 """A one-node SLURM job on real Ray, with GPUs that exist only in its environment."""
 
+import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -11,8 +12,7 @@ from ad2a.runs.folder import RunFolder
 from ad2a.study_file import load_study
 from ad2a.trials.job import Job, WorkerContext
 from search import driver
-from search.running import cluster, dispatch, slots
-from search.running.forks import ForkServer
+from search.running import dispatch, slots
 from tests.helpers import clusters
 
 RECIPES = [(None, True)]  # no GPU here gets as far as measuring one
@@ -24,16 +24,17 @@ def slices(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b")
 
 
+@contextlib.contextmanager
 def dispatcher(folder):
-    return dispatch.dispatcher(
-        None, folder / "ray.log", ForkServer(["ray"], cluster.ENVIRONMENT), lambda: None
-    )
+    with dispatch.dispatcher(None) as started, started.serving(folder / "ray.log", lambda: None):
+        yield started
 
 
 @pytest.mark.skipif(machine.cpus() < 2, reason="each slice needs a CPU")
 def test_each_mig_slice_is_counted_and_checked(slices, tmp_path, monkeypatch):
-    for name, value in (clusters.PRETEND_GPUS | {"STAND_IN_EXCLUSIVE": "MIG-b"}).items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(clusters.STAND_IN_FOLDER)
+    monkeypatch.setenv("STAND_IN_GPUS", "1")
+    monkeypatch.setenv("STAND_IN_EXCLUSIVE", "MIG-b")
     with dispatcher(tmp_path) as started:
         allocation = started.allocate(RECIPES, 1, None, None, [], tmp_path)
     assert allocation.gpus == 1

@@ -1,102 +1,128 @@
-"""A Ray on this machine: what it starts, and how soon its workers are put to use."""
+"""A Ray on this machine: what it starts, how its workers are put to use, and that it is private or refused."""
 
-import contextlib
 import os
-import pickle
-import signal
+import re
+import subprocess
 import sys
 import time
+from collections import Counter
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
+from ad2a.errors import InputError
 from ad2a.trials.job import Outcome, WarmUp, WorkerContext
-from search.running import cluster
-from search.running.forks import ForkServer
-from tests.helpers.clusters import until
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+from search.running import cluster, dispatch, patches, processes, slots
+from tests.helpers.clusters import descendants, environment, until
 
 
-@pytest.mark.parametrize("modules", [["ray", "wave"], ["a module that fails to import"]])
-def test_workers_are_forked_if_they_can_be_and_end_with_the_session(modules, monkeypatch):
-    with cluster.private_ray(None) as ray:
-        detector = ray._private.accelerators.NvidiaGPUAcceleratorManager
-    monkeypatch.setattr(detector, "get_current_node_num_accelerators", lambda: 1)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setenv("RAY_AUTH_TOKEN", "that of another cluster")
+class Script:
+    """A queue whose jobs come from a generator. Where that yields None, they wait for a running one."""
 
-    class Witness:
-        def seen(self):
-            return "wave" in sys.modules, os.environ["CUDA_VISIBLE_DEVICES"]
+    def __init__(self, jobs):
+        self.jobs, self.running, self.outcomes = jobs(self), 0, []
 
-        def pid(self):
-            return os.getpid()
+    def next_job(self):
+        job = next(self.jobs, None)
+        self.running += bool(job)
+        return job
 
-    earlier = set(psutil.Process().children(recursive=True))
-    with cluster.session(forks=ForkServer(modules, cluster.ENVIRONMENT)):
-        lost, kept = (ray.remote(num_gpus=0.25)(Witness).remote() for _ in range(2))
-        os.kill(ray.get(lost.pid.remote(), timeout=60), signal.SIGKILL)
-        with pytest.raises(ray.exceptions.RayActorError):
-            ray.get(lost.seen.remote(), timeout=60)
-        assert ray.get(kept.seen.remote(), timeout=60) == ("wave" in modules, "0")
-        started = set(psutil.Process().children(recursive=True)) - earlier
-        names = [name for process in started if (name := _name(process))]
-        assert "raylet" in names and not [name for name in names if "Agent" in name]
-    until(lambda: not any(map(_name, started)), "the session's processes end", 20)
+    def finish(self, job, outcome):
+        self.running -= 1
+        self.outcomes.append((job, outcome))
 
 
-def _name(process):
-    """Of a process that still runs."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE and process.name()
+def execute(queue, folder, monkeypatch, cpus, warm_ups=(), starts=True):
+    """Workers train nothing. A job's outcome names its process, and a warm-up leaves a file."""
+    monkeypatch.setattr("ad2a.machine.cpus", lambda: cpus)
+    deadline = time.time() + 240
 
+    def tick():
+        assert time.time() < deadline
 
-def run(tmp_path, monkeypatch, queue, warm_ups):
-    """Workers do nothing but leave a file, named by the kind of job and by their process."""
-    monkeypatch.setattr("ad2a.machine.cpus", lambda: 2)
-    with cluster.session(forks=ForkServer(["ray"], cluster.ENVIRONMENT)) as scratch:
-        from search.running import executor, slots
+    with cluster.session() as scratch:
+        from search.running import executor
 
-        class Toucher(executor.Worker):
-            def step(self):
-                job, context = pickle.loads(self.config["parcel"].content)
-                (context.run / f"{type(job).__name__}-{os.getpid()}").touch()
-                return {"outcome": pickle.dumps(Outcome("done")), "done": True}
+        class Witness(executor.Worker):
+            def setup(self, config):
+                super().setup(config) if starts else os._exit(1)
 
-        monkeypatch.setattr(executor, "Worker", Toucher)
-        executor.execute(
-            queue, WorkerContext(tmp_path), slots.Allocation(1, 0), scratch, lambda: 2, lambda: None, warm_ups
+            def perform(self, job, context):
+                if isinstance(job, WarmUp):
+                    (context.run / f"warm-{os.getpid()}").touch()
+                while job == "wait for a warm-up" and not any(context.run.glob("warm-*")):
+                    time.sleep(0.05)
+                if job == "die":
+                    time.sleep(0.5)
+                    os._exit(1)
+                return Outcome("done", reason=str(os.getpid()))
+
+        monkeypatch.setattr(executor, "Worker", Witness)
+        allocation = slots.Allocation(1, 0)
+        executor.execute(queue, WorkerContext(folder), allocation, scratch, lambda: cpus, tick, warm_ups)
+        # With `ray[default]` installed, this one would take jobs and serve metrics.
+        (agent,) = (
+            p for p in descendants() if re.search("dashboard.?agent", " ".join(p.cmdline()[:3]), re.I)
         )
+        assert not [own for own in agent.net_connections() if own.status == "LISTEN"]
 
 
-def jobs_until(enough, at_once):
-    deadline, counts = time.time() + 60, SimpleNamespace(running=0, done=0)
+def test_idle_workers_warm_up_and_last_and_one_that_dies_costs_only_its_job(tmp_path, monkeypatch):
+    def workers(script):
+        return {outcome.reason for _, outcome in script.outcomes if outcome.status == "done"}
 
-    def next_job():
-        if enough() or time.time() > deadline or counts.running >= at_once(counts.done):
-            return None
-        counts.running += 1
-        return "job"
+    def jobs(script):
+        yield "wait for a warm-up"
+        while script.running:
+            yield None
+        yield from map(str, range(200))
+        assert len(workers(script)) <= 2
+        yield "die"
+        while len(workers(script)) < 3:  # jobs that are far shorter than a start still reach the new worker
+            yield "more"
 
-    def finish(job, outcome):
-        counts.running, counts.done = counts.running - 1, counts.done + 1
-
-    return SimpleNamespace(next_job=next_job, finish=finish)
-
-
-def test_jobs_shorter_than_a_workers_start_still_reach_a_second_worker(tmp_path, monkeypatch):
-    def workers():
-        return len(list(tmp_path.glob("str-*")))
-
-    run(tmp_path, monkeypatch, jobs_until(lambda: workers() == 2, lambda done: 2 if done else 1), [])
-    assert workers() == 2
+    script = Script(jobs)
+    execute(script, tmp_path, monkeypatch, 2, [WarmUp()] * 2)
+    assert [(job, outcome.status) for job, outcome in script.outcomes if outcome.status != "done"] == [
+        ("die", "lost")
+    ]
+    done = Counter(job for job, _ in script.outcomes)
+    assert not script.running and all(done[str(number)] == 1 for number in range(200))
+    assert len(workers(script)) == 3
+    assert {path.name.removeprefix("warm-") for path in tmp_path.iterdir()} < workers(script)
 
 
-def test_a_slot_with_no_job_warms_up(tmp_path, monkeypatch):
-    def warm():
-        return len(list(tmp_path.glob("WarmUp-*")))
+def test_workers_that_cannot_start_end_the_run_and_no_job_is_blamed(tmp_path, monkeypatch):
+    queue = SimpleNamespace(next_job=lambda: "job", finish=lambda *_: pytest.fail("a job was blamed"))
+    with pytest.raises(RuntimeError, match="3 workers in a row ended as they started"):
+        execute(queue, tmp_path, monkeypatch, 1, starts=False)
 
-    run(tmp_path, monkeypatch, jobs_until(warm, lambda _: 1), [WarmUp()] * 2)
-    assert warm() == 1
+
+def test_a_ray_that_is_still_starting_is_ended_whole():
+    """As when the data turns out to be bad."""
+    earlier = descendants()
+    with dispatch.dispatcher(None) as started:
+        raylet = until(
+            lambda: next(
+                (p for p, name in descendants().items() if name == "raylet" and p not in earlier), None
+            ),
+            "the raylet",
+        )
+        until(raylet.children, "its agents")
+        family = descendants().keys() - earlier.keys()
+    assert not any(processes.runs(process.pid) for process in family)
+    assert not started.early_log.parent.exists()
+
+
+@pytest.mark.parametrize("part", ["node.Node.start_api_server", "utils.get_dashboard_dependency_error"])
+def test_a_ray_that_lacks_what_is_patched_is_refused(monkeypatch, part):
+    with cluster.private_ray(None):
+        monkeypatch.delattr(f"ray._private.{part}")
+        with pytest.raises(InputError, match=f"cannot keep Ray .* private, as it has no {part}"):
+            patches.apply()
+
+
+def test_a_ray_that_was_imported_with_its_own_defaults_is_refused():
+    code = "import ray\nfrom search.running import cluster\nwith cluster.private_ray(None): pass"
+    done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True, text=True)
+    assert "Ray was imported before ad2a could make it private" in done.stderr

@@ -5,7 +5,6 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 from rich.console import Console
 
@@ -13,10 +12,9 @@ from ablations.grid import ablation
 from ad2a.runs.status import status
 from ad2a.study_file import load_study
 from search import driver
-from search.running import cluster, dispatch, probe
-from search.running.forks import ForkServer
+from search.running import dispatch, probe
 from tests.helpers import clusters
-from tests.helpers.clusters import until
+from tests.helpers.clusters import descendants, until
 
 
 @contextlib.contextmanager
@@ -36,15 +34,6 @@ def shown(run):
     with console.capture() as capture:
         console.print(status(run))
     return capture.get()
-
-
-def descendants():
-    found = {}
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                found[process] = process.name()
-    return found
 
 
 @pytest.mark.parametrize(
@@ -74,24 +63,21 @@ def test_a_head_that_dies_or_hangs_stops_the_run_with_a_report(tmp_path, monkeyp
     assert not descendants().keys() & started.keys()
 
 
-def interrupted(study, run, condition, number, **options):
+def interrupted(study, run, condition, number, address=None):
     """Each wait here would last for ever. The time limit only keeps a test that fails from hanging."""
-    resources = driver.Resources(options.pop("address", None), time_limit=100)
+    resources = driver.Resources(address, time_limit=100)
     with meanwhile(condition, lambda: os.kill(os.getpid(), number)):
-        finished = driver.run(ablation(load_study(study)), run, resources, **options)
+        finished = driver.run(ablation(load_study(study)), run, resources)
     assert finished.exit_code == 128 + number and finished.report.exists()
     assert "ablate: interrupted" in shown(run) and "0/12 trials" in shown(run)
 
 
-def test_a_signal_ends_the_wait_for_the_workers_imports(tmp_path):
-    (tmp_path / "endless.py").write_text("import time; time.sleep(1000)")
-    forks, run = (
-        ForkServer(["endless"], cluster.ENVIRONMENT | {"PYTHONPATH": str(tmp_path)}),
-        tmp_path / "run",
-    )
-    study = clusters.tiny_study(tmp_path, clusters.NETWORKS)
-    interrupted(study, run, (run / "ray.log").exists, signal.SIGINT, forks=forks)
-    assert forks.process.poll() is not None
+def test_a_signal_ends_the_wait_for_the_workers_imports(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(clusters.STAND_IN_FOLDER)  # which a local Ray's workers inherit
+    monkeypatch.setenv("STAND_IN_IMPORT", str(tmp_path / "importing"))
+    study, earlier = clusters.tiny_study(tmp_path, clusters.NETWORKS), descendants()
+    interrupted(study, tmp_path / "run", (tmp_path / "importing").exists, signal.SIGINT)
+    assert descendants().keys() <= earlier.keys()
 
 
 def test_a_signal_ends_the_node_checks_and_the_copy_of_the_store(tmp_path, monkeypatch):
