@@ -257,6 +257,39 @@ def plan(
     _console().print(plan(run, difference, power))
 
 
+def _only(what: str) -> Any:
+    return Option(metavar="NAME", help=f"Only this {what}. It can be repeated.")
+
+
+@app.command()
+def figures(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
+    format: Annotated[str, Option(metavar="svg|pdf|png")] = "pdf",
+    width: Annotated[float | None, Option(metavar="MM", help="By default 89, a journal's column.")] = None,
+    section: Annotated[list[str] | None, _only("section: surface, variants, …")] = None,
+    task: Annotated[list[str] | None, _only("task")] = None,
+    transfer: Annotated[list[str] | None, _only("transfer")] = None,
+    split: Annotated[list[str] | None, _only("split scheme")] = None,
+    variant: Annotated[list[str] | None, _only("variant")] = None,
+    metric: Annotated[list[str] | None, _only("metric, in place of AUC or MAE")] = None,
+    pick: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Another picker, as in the page's address: fold=1."),
+    ] = None,
+    browser: Annotated[str | None, Option(metavar="PROGRAM", help="Chrome or Chromium.")] = None,
+) -> None:
+    """Write the report's figures as files, at a journal's column width."""
+    from ad2a.report import figures
+
+    named = {"task": task, "transfer": transfer, "split": split, "variant": variant, "metric": metric}
+    picks = figures.picks_of(pick or [], named)
+    for path in figures.figures(
+        run, out, format, width=width, sections=section or (), picks=picks, browser=browser
+    ):
+        print(path)
+
+
 @app.command()
 def status(run: RunFolder) -> None:
     """Show a run's progress, best so far, failures and time left."""

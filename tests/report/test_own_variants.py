@@ -101,13 +101,12 @@ def test_the_methods_give_each_searched_parameter(searched):
         assert part in text
 
 
-def test_nothing_is_interpolated_from_one_category_to_another(tmp_path):
+def test_a_range_and_categories_are_fitted_together(tmp_path):
     space = {"gamma": {"low": 0.01, "high": 10, "log": True}, "width": ["a", "b", "c", "d", "e", "f", 4]}
     run, _ = published(tmp_path, search=space, points=14)
     axis, [lane] = run.axes["Ours"]["width"], surface(run)["lanes"]
-    scored = set(run.points.dropna(subset="auc")["width"].dropna())
-    coloured = pd.DataFrame(lane["layers"][0]["auc"]["between"], axis.nodes).dropna(how="all")
-    assert set(coloured.index) == scored and scored < set(axis.nodes)
+    band = pd.DataFrame(lane["layers"][0]["auc"]["band"], axis.nodes)
+    assert band.shape == (len(axis.nodes), 17) and (band > 0).all(axis=None)
 
 
 def test_a_parameters_name_does_not_decide_how_it_is_printed(tmp_path):

@@ -20,11 +20,10 @@ from ad2a.report.page.points import ALL_FOLDS
 from ad2a.report.page.predictions import RATES, calibration, roc
 from ad2a.report.page.run import Run
 from ad2a.report.page.slices import slices
-from ad2a.report.page.surface import REACH, interpolate, node_distances, surface
+from ad2a.report.page.surface import surface
 from ad2a.report.page.trials import kind_of_failure
 from ad2a.report.summary import summarise
 from ad2a.runs.results import Results
-from ad2a.study_values import Range
 from tests.helpers.fake_runs import SECRET, fake_run
 
 BASELINES = {"variants": ["LR", "CORAL"], "seeds": [0, 1, 2]}
@@ -130,13 +129,13 @@ def test_a_pruned_configuration_has_no_final_score(run_of):
     assert pruned["early_auc"].to_dict() == pytest.approx(early.to_dict())
 
 
-def test_one_axis_at_a_time_gives_two_slices_and_no_interpolation(run_of):
+def test_one_axis_at_a_time_gives_two_slices_and_no_fit(run_of):
     grid = {"alpha": [0, 0.1, 1], "beta": [0, 0.1, 1], "points": "axes"}
     run = run_of(command="ablate", variants=["AD2A"], ablate=grid, seeds=[0])
     lines = [(line["held"], list(run.points.loc[line["points"], line["parameter"]])) for line in slices(run)]
     assert lines == [("β = 0", [0, 0.1, 1]), ("α = 0", [0, 0.1, 1])]
     layer = surface(run)["lanes"][0]["layers"][0]["auc"]
-    assert np.isfinite(layer["measured"]).sum() == 5 and np.isnan(layer["between"]).all()
+    assert np.isfinite(layer["measured"]).sum() == 5 and "fitted" not in layer
 
 
 def test_fine_tuned_models_are_no_oracle_for_one_without_target_labels(run_of):
@@ -166,18 +165,6 @@ def test_zero_has_its_own_place_on_a_log_axis():
     alpha, scans = Axis.of("alpha", [0, 0.01, 0.1], None), Axis.of("target_scans", [0, 10, 100], None)
     assert alpha.place([0.01, 0.1]).tolist() == [-2, -1] and alpha.place(0) < -2
     assert scans.data()["labels"] == ["10", "100", "all"] and scans.place(0) > 2
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_interpolation_stays_near_and_between_the_points(seed):
-    rng = np.random.default_rng(seed)
-    axes = [Axis.of(name, [], Range(low=0.001, high=1.0, log=True)) for name in ("alpha", "beta")]
-    points, values = 10 ** rng.uniform(-3, -1.5, (4, 2)), rng.random(4)
-    _, between = interpolate(node_distances(axes, points), values, REACH)
-    nodes = np.stack(np.meshgrid(axes[0].nodes, axes[1].nodes), -1)
-    decades = np.linalg.norm(np.log10(nodes[:, :, None] / points), axis=-1).min(-1)
-    assert np.array_equal(np.isfinite(between), decades <= 3 * REACH)
-    assert values.min() <= np.nanmin(between) and np.nanmax(between) <= values.max()
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 6])

@@ -158,7 +158,8 @@ def test_a_leaky_split_is_marked_and_recommends_nothing(reader):
     assert "selected" not in [trace["name"] for trace in reader.traces("surface-map")]
     unmarked = reader.page.locator("figure:not(:has(mark))").evaluate_all("all => all.map(own => own.id)")
     assert {name.split("-")[0] for name in unmarked} == {"selectors", "splits", "compute", "methods"}
-    assert b"scan (leaky); synthetic data" in reader.download("variants-scores", "SVG")
+    heading = "".join(ElementTree.fromstring(reader.download("variants-scores", "SVG")).itertext())
+    assert "scan (leaky); metric: AUC; synthetic data" in heading
 
 
 def test_the_trial_table_sorts_with_empty_cells_last(reader):

@@ -16,7 +16,7 @@ from ad2a.report.page.encode import to_json
 from ad2a.report.page.glossary import glossary
 from ad2a.report.page.overview import overview
 from ad2a.report.page.run import Run
-from ad2a.report.page.sections import SECTIONS, shared
+from ad2a.report.page.sections import SECTIONS, Section, shared
 from ad2a.report.page.verdicts import cards
 from ad2a.report.summary import Summary
 from ad2a.runs.folder import RunFolder
@@ -35,6 +35,7 @@ SCRIPTS = (
     "print",
     "page",
 )
+FIGURE_SCRIPTS = ("surfaces", "export/subjects", "export/names", "export/without_webgl", "export/drawing")
 
 
 def _asset(name: str) -> str:
@@ -43,25 +44,29 @@ def _asset(name: str) -> str:
 
 def write_page(results: Results, summary: Summary, out: RunFolder | None = None) -> Path:
     """Write the run's report.html, which holds no subject, path, host or single person's image."""
-    run = Run(results, summary)
+    write(path := (out or results.folder).report, page_text(Run(results, summary), SECTIONS))
+    return path
+
+
+def page_text(run: Run, sections: list[Section], shown: bool = True) -> str:
+    """A page that is not `shown` only holds its data and scripts, and draws nothing by itself."""
     data: dict[str, Any] = {
         **shared(run),
-        "sections": {section.name: section.data(run) for section in SECTIONS},
+        "sections": {section.name: section.data(run) for section in sections},
     }
-    scripts = [*SCRIPTS, *(f"sections/{section.name}" for section in SECTIONS)]
+    scripts = [*SCRIPTS, *FIGURE_SCRIPTS, *(f"sections/{section.name}" for section in sections)]
     template = Environment(
         autoescape=True, undefined=StrictUndefined, loader=FunctionLoader(_asset)
     ).get_template("page.html")
-    page = template.render(
+    return template.render(
         overview=overview(run),
         glossary=glossary(run),
         cards=cards(run),
         digits=data["task"]["digits"],
-        sections=SECTIONS,
+        sections=sections,
+        shown=shown,
         style=_asset("page.css") + html.style(),
         data=to_json(data),
         script="\n".join(_asset(f"{name}.js") for name in scripts),
         plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
     )
-    write(path := (out or results.folder).report, page)
-    return path

@@ -13,7 +13,7 @@ const pickPlanes = (view, prefix, levels, first) =>
   PLANES.map(([name, cut, across, up]) => {
     const options = levels[cut].map((mm, at) => [at, `${fixed(mm, 0)} mm`]);
     const level = view.pick(prefix + name, "xyz"[cut], options, first[cut]);
-    return { name: `${name}, ${"xyz"[cut]} = ${options[level][1]}`, cut, across, up, level };
+    return { name: [name, `${"xyz"[cut]} = ${options[level][1]}`], cut, across, up, level };
   });
 
 /** One slice of what anatomy.py's `planes` gives, as a heat map. */
@@ -33,12 +33,29 @@ const disagreement = (means) =>
   means.some((own) => known(own.agreement) && own.agreement < LOW_AGREEMENT) &&
   `The seeds’ maps correlate by less than ${LOW_AGREEMENT}, so much of the pattern belongs to these seeds and not to the data.`;
 
-/** A row of three planes for each mean. `space` has `corner`, `extent`, and `anatomy` if there is any. */
-function brainRows(means, planes, space, coloraxis, caption, overlay) {
+/** The brain's edge and its white matter as lines, which show on any colour. */
+const outlines = (slice) =>
+  [
+    { color: "rgba(0,0,0,0.45)", width: 2 },
+    { color: "#fff", width: 0.8 },
+  ].map((line) => ({
+    ...slice,
+    type: "contour",
+    contours: { coloring: "none", start: 40, end: 170, size: 130 },
+    line,
+    showlegend: false,
+    hoverinfo: "skip",
+  }));
+
+/**
+ * A row of three planes for each mean. `space` has `corner`, `extent`, and `anatomy` if there is any.
+ * An overlay that `covers` the anatomy gets its outlines on top: letting it shine through would change the colours.
+ */
+function brainRows(means, planes, space, coloraxis, caption, overlay, covers = false) {
   const layout = {
-    grid: { rows: means.length, columns: 3, pattern: "independent", xgap: 0.04, ygap: 0.06 },
+    grid: { rows: means.length, columns: 3, pattern: "independent", xgap: 0.04, ygap: 0.14 },
     coloraxis,
-    margin: { l: 48, r: 12, t: 24, b: 4 },
+    margin: { l: 6, r: 12, t: 20, b: 36 },
     annotations: [],
   };
   const grey = {
@@ -65,21 +82,22 @@ function brainRows(means, planes, space, coloraxis, caption, overlay) {
       layout[`yaxis${id}`] = { ...span(plane.up), scaleanchor: `x${id}` };
       const label = (text, more) =>
         layout.annotations.push({ text, xref: `x${id} domain`, yref: `y${id} domain`, showarrow: false, ...more });
-      if (!row) label(plain(plane.name), { x: 0.5, y: 1, yanchor: "bottom" });
+      if (row === means.length - 1) label(lines(...plane.name), { x: 0.5, y: 0, yanchor: "top", yshift: -2 });
       if (!place)
-        label(lines(caption(own), agreementText(own)), {
+        label(plain(`${caption(own)}; ${agreementText(own)}`), {
           x: 0,
-          y: 0.5,
-          xanchor: "right",
-          xshift: -6,
-          textangle: -90,
-          font: { color: INK, size: 12 },
+          y: 1,
+          xanchor: "left",
+          yanchor: "bottom",
+          font: { color: INK, size: 11.5 },
         });
       if (plane.across === 0)
         label("L", { x: 0, y: 0, xanchor: "left", yanchor: "bottom", font: { color: "#fff" } });
-      const brain = space.anatomy ? [{ ...sliceOf(space.anatomy, plane, space), ...grey }] : [];
-      return [...brain, overlay(own, plane)].map((trace) => ({ ...trace, xaxis: `x${id}`, yaxis: `y${id}` }));
+      const slice = space.anatomy && sliceOf(space.anatomy, plane, space);
+      const layers = [slice && { ...slice, ...grey }, overlay(own, plane), ...(slice && covers ? outlines(slice) : [])];
+      return layers.filter(Boolean).map((trace) => ({ ...trace, xaxis: `x${id}`, yaxis: `y${id}` }));
     }),
   );
-  return { height: 30 + 240 * means.length, plot: { traces, layout } };
+  const heightAt = (width) => 40 + (14 + (width - 90) / 2.75) * means.length;
+  return { height: 40 + 250 * means.length, heightAt, plot: { traces, layout } };
 }

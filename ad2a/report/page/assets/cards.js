@@ -4,6 +4,7 @@
 //   rows: the data, for CSV
 //   whole: it covers more than the picked split, and marks leaky ones itself
 //   about: what an exported figure is of, where that is not the picked setting
+//   shows: its {metric} or {class}, where no picker says so; heightAt(width): its height in an exported file
 // A figure is drawn only once it is near the window, and one at a time, so that the page keeps answering.
 
 const SIGN_MS = 3000;
@@ -87,40 +88,25 @@ function save(name, href) {
   element("a", { href, download: name }).click();
 }
 
-/** A figure that leaves the page takes its setting and its warnings along. */
-async function saveImage(card, format) {
-  await draw(card);
-  const { spec, canvas, group } = card;
-  const about = [spec.about ?? (!spec.whole && settingName(group)), RUN.synthetic && "synthetic data"]
-    .filter(Boolean)
-    .join("; ");
-  const title = {
-    text: plain(spec.title),
-    subtitle: { text: plain(about) },
-    x: 0.01,
-    y: 0.98,
-    yanchor: "top",
-    font: { size: 14 },
-  };
-  const layout = {
-    ...structuredClone(canvas.layout),
-    title,
-    margin: { ...canvas.layout.margin, t: Math.max(canvas.layout.margin.t + 64, 110) },
-  };
-  const size = {
-    width: Math.max(canvas.clientWidth, 640),
-    height: spec.height + 80,
-    scale: format === "png" ? 3 : 1,
-  };
-  save(`${spec.id}.${format}`, await Plotly.toImage({ data: canvas.data, layout }, { format, ...size }));
+/** A card as export/subjects.js describes a figure. */
+function figureOf({ spec, group, figure }) {
+  const [found] = figuresUnder(figure.closest("section").id, group, { ...state }).filter((own) => own.spec.id === spec.id);
+  return found ?? { spec, group, about: [] };
 }
 
-function saveRows({ spec, group }) {
+async function saveImage(card, format) {
+  const figure = figureOf(card);
+  const drawn = await svgOf(figure);
+  save(`${fileNameOf(figure)}.${format}`, format === "png" ? await pngOf(drawn) : svgAddress(drawn));
+}
+
+function saveRows(card) {
+  const { spec, group } = card;
   const rows = spec.rows.map(({ group: number, ...row }) => {
     const own = RUN.groups[number] ?? (spec.whole ? null : group);
     return { ...(own && only(own, ["task", "transfer", "split", "leaky"])), ...row };
   });
-  save(`${spec.id}.csv`, URL.createObjectURL(new Blob([csv(rows)], { type: "text/csv" })));
+  save(`${fileNameOf(figureOf(card))}.csv`, URL.createObjectURL(new Blob([csv(rows)], { type: "text/csv" })));
 }
 
 function cardOf(spec, group) {

@@ -20,6 +20,9 @@ const HEAT = [
   [0.75, "#f89540"],
   [1, "#f0f921"],
 ];
+const evenly = (colours) => colours.map((colour, at) => [at / (colours.length - 1), colour]);
+const VIRIDIS = evenly(["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"]);
+const CIVIDIS = evenly(["#00224e", "#434e6c", "#7d7c78", "#bcae6c", "#fee838"]);
 const BLUES = [
   [0, "#f3f6fd"],
   [1, "#6f9bec"],
@@ -85,12 +88,13 @@ function atLeast(values, least) {
 /** For a heat map of scores. */
 const SCORE_RANGE = TASK.hasClasses ? { zmin: 0.5, zmax: 1 } : {};
 
+/** A line across a figure, above all else: a grid line often lies at the same value. */
 function rule(direction, at, more = {}) {
   const across =
     direction === "x"
       ? { x0: at, x1: at, yref: "paper", y0: 0, y1: 1 }
       : { y0: at, y1: at, xref: "paper", x0: 0, x1: 1 };
-  return { type: "line", layer: "below", line: { color: SOFT, width: 1, dash: "dot" }, ...across, ...more };
+  return { type: "line", layer: "above", line: { color: SOFT, width: 1.2, dash: "dot" }, ...across, ...more };
 }
 
 function errorBars(rows, name, color) {
@@ -114,7 +118,7 @@ function zeroBreak(scale, direction) {
   const at = scale.nodes.indexOf(0);
   if (!scale.log || at < 0) return [];
   const middle = (scale.zero + placeOn(scale, scale.nodes[at ? at - 1 : 1])) / 2;
-  return [rule(direction, middle, { layer: "above", line: { color: "#fff", width: 7 } })];
+  return [rule(direction, middle, { line: { color: "#fff", width: 7 } })];
 }
 
 /**

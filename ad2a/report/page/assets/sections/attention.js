@@ -35,7 +35,6 @@ section("attention", ({ maps, layouts, fewest }, view) => {
       z,
       ...place,
       coloraxis: "coloraxis",
-      opacity: anatomy ? 0.5 : 1,
       xgap: 1,
       ygap: 1,
       hovertemplate: "attention %{z:.3f}<extra></extra>",
@@ -64,7 +63,7 @@ section("attention", ({ maps, layouts, fewest }, view) => {
     {
       ...card,
       title: `${variant}: mean attention${TASK.hasClasses ? " of each class" : ""}`,
-      ...brainRows(means, planes, layouts[found.layout], coloraxis, caption, overlay),
+      ...brainRows(means, planes, layouts[found.layout], coloraxis, caption, overlay, true),
       rows,
       warning: found.collapsed
         ? `Attention has collapsed to a constant in ${found.collapsed} of ${counted(found.trials, "trial")}, where it points at nothing.`
@@ -74,7 +73,7 @@ section("attention", ({ maps, layouts, fewest }, view) => {
         counts.some((count, along) => count * width[along] < size[along] - 0.01) &&
           "Where there is no cell, pooling drops the edge of the scan.",
         Math.max(...merged) > 1 && `Each square is the mean of ${merged.join(" × ")} cells.`,
-        `Means over ${counted(found.trials, "trial")} of what was selected${anatomy ? ", on the cohort’s mean scan" : ""}.`,
+        `Means over ${counted(found.trials, "trial")} of what was selected${anatomy ? ", under the outlines of the cohort’s mean scan" : ""}.`,
         privacy,
       ),
     },

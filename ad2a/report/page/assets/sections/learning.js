@@ -87,6 +87,7 @@ section("learning", (lanes, view) => {
   return [
     {
       ...figure("learning-validation", SOURCE, SOURCE_TITLE),
+      shows: { metric: SOURCE },
       note: sentences("A line is a configuration’s mean over seeds. A cross is where it was pruned.", sample),
     },
     {

@@ -9,7 +9,7 @@ section("parameters", ({ fits, fewest }, view) => {
   const { varied, axes } = RUN.variants[variant];
 
   function importance() {
-    const card = { id: "parameters-importance", title: "Importance", span: 2 };
+    const card = { id: "parameters-importance", title: "Importance", span: 2, shows: { metric: SCORE } };
     const [fit] = where(view.own(fits), { variant });
     if (!fit)
       return {

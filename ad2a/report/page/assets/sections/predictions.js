@@ -15,7 +15,7 @@ section("predictions", ({ rates, curves, confusion, scatters, subgroups }, view)
     shapes: [
       {
         type: "line",
-        layer: "below",
+        layer: "between",
         x0: 0,
         y0: 0,
         x1: 1,
@@ -56,6 +56,7 @@ section("predictions", ({ rates, curves, confusion, scatters, subgroups }, view)
     {
       ...common,
       id: "predictions-roc",
+      shows: { class: positive },
       title: "ROC curves",
       plot: {
         traces: own.map((curve) => ({ ...look(curve), mode: "lines", x: rates, y: curve.roc })),
@@ -74,6 +75,7 @@ section("predictions", ({ rates, curves, confusion, scatters, subgroups }, view)
     {
       ...common,
       id: "predictions-calibration",
+      shows: { class: positive },
       title: "Calibration",
       plot: {
         traces: own.map((curve) => ({

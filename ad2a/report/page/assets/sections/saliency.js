@@ -1,3 +1,5 @@
+const WEAK_SALIENCY = 0.2; // of the strongest. Colours are solid or absent, so that they match their bar.
+
 section("saliency", ({ maps, fewest, smoothing }, view) => {
   const card = { id: "saliency-maps", title: "Saliency" };
   const kind = TASK.hasClasses ? "class" : "half";
@@ -13,12 +15,12 @@ section("saliency", ({ maps, fewest, smoothing }, view) => {
     cmin: -limit,
     cmax: limit,
     colorscale: [
-      [0, "rgba(0,90,255,0.95)"],
-      [0.25, "rgba(40,140,255,0.65)"],
-      [0.47, "rgba(120,190,255,0)"],
-      [0.53, "rgba(255,190,90,0)"],
-      [0.75, "rgba(255,120,20,0.65)"],
-      [1, "rgba(230,20,0,0.95)"],
+      [0, "#0a2fd6"],
+      [0.5 - WEAK_SALIENCY / 2, "#a6dcff"],
+      [0.5 - WEAK_SALIENCY / 2, "rgba(255,255,255,0)"],
+      [0.5 + WEAK_SALIENCY / 2, "rgba(255,255,255,0)"],
+      [0.5 + WEAK_SALIENCY / 2, "#ffe08a"],
+      [1, "#d61400"],
     ],
     colorbar: colourBar(`${TASK.hasClasses ? "log odds" : view.group.classes[0]} per ml`),
   };
@@ -38,7 +40,7 @@ section("saliency", ({ maps, fewest, smoothing }, view) => {
       rows: means.map((own) => ({ variant, ...only(own, ["label", "explained", "people", "agreement"]) })),
       warning: disagreement(means),
       note: sentences(
-        `Red speaks for ${favoured}, and blue against, compared with the mean training scan.`,
+        `Red speaks for ${favoured}, and blue against, compared with the mean training scan. What is under ${percent(WEAK_SALIENCY)} of the strongest is left clear.`,
         `Integrated gradients on target scans, smoothed by ${smoothing} mm, from ${networks[0] < networks[1] ? `${networks[0]} of ` : ""}the ensemble’s ${counted(networks[1], "network")}${view.group.folds > 1 ? " in the first fold" : ""}.`,
         "The slices start at the strongest voxel. A map shows what the model uses, and not where a disease lies.",
         means.length < view.group.classes.length && `A class that fewer than ${fewest} people were given is left out.`,

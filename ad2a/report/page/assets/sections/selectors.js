@@ -54,7 +54,7 @@ section("selectors", ({ picks, overall, names, meanings, used }, view) => {
       `Regret uses the test labels, and is as noisy as the ${SCORE_LABEL}: to change selector on the strength of it is to tune on the test set.`,
       view.unlessIn(SCORE),
     );
-    return { ...card, height: 60 + 24 * bars.length, plot: { traces: [trace], layout }, note };
+    return { ...card, height: 60 + 24 * bars.length, plot: { traces: [trace], layout }, shows: { metric: SCORE }, note };
   }
 
   const complete = distinct(column(where(view.points, { state: "complete" }), "variant"));

@@ -104,6 +104,7 @@ section("slices", (allLines, view) => {
     }));
     return {
       id: `slices-${name}`,
+      shows: { metric },
       title: `${title[0].toUpperCase()}${title.slice(1)} over ${RUN.parameters[name]}`,
       span: names.length > 1 ? 3 : 6,
       height: 340,

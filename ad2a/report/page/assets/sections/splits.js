@@ -90,6 +90,7 @@ section("splits", ({ audit, leakage }, view) => {
     },
     {
       id: "splits-accuracy",
+      shows: { metric: TASK.fit },
       title: `${variant}: ${METRICS[TASK.fit]} on training and held-out scans`,
       ...{ span: scores.length ? 3 : 6, height: 280, whole: true, about, rows },
       plot: {
