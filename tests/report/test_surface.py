@@ -72,3 +72,15 @@ def test_a_regression_is_fitted_in_its_own_unit(regressed, tmp_path):
     layer = layers_of(opened(path))[0]["mae"]
     assert np.isnan(layer["measured"][1, 1]) and layer["band"][1, 1] > 0
     assert error > 1 and layer["fitted"][1, 1] == pytest.approx(error, rel=0.1)
+
+
+def test_any_two_of_three_parameters_have_a_fit(tmp_path):
+    space = GRID["search"] | {"learning_rate": {"low": 1e-4, "high": 1e-2, "log": True}}
+    found = surface(opened(fake_run(tmp_path, variants=["AD2A"], search=space)))
+    assert found["planes"]["AD2A"] == [
+        ["alpha", "beta"],
+        ["alpha", "learning_rate"],
+        ["beta", "learning_rate"],
+    ]
+    shapes = [layers["auc"]["fitted"].shape for layers in found["lanes"][0]["layers"]]
+    assert shapes == [(3, 3), (17, 3), (17, 3)]

@@ -1,5 +1,6 @@
 """Scores over two parameters, as a rule the weights of two losses: measured at some nodes, and fitted at all."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ad2a.report.page.run import Run
 from ad2a.report.page.stages import score_names, stage_scores
 
 FEWEST = 3  # configurations with a score, below which nothing is fitted
+MOST_PAIRS = 10  # which five parameters make. Each adds a fit to the page.
 Fits = dict[str, np.ndarray]  # by score: [the mean or the band's half width, node]
 
 
@@ -52,10 +54,14 @@ def surface(run: Run) -> dict[str, Any]:
 
 
 def _planes(run: Run, variant: str) -> list[list[str]]:
-    """The first varied parameter against each other one. A weight that varies alone is drawn with a second."""
+    """Each pair of varied parameters, or of many the first with each other.
+
+    A weight that varies alone is drawn with a second.
+    """
     varied, shown = run.varied[variant], list(run.axes[variant])
     if len(varied) > 1:
-        return [[varied[0], other] for other in varied[1:]]
+        pairs = [list(pair) for pair in itertools.combinations(varied, 2)]
+        return pairs if len(pairs) <= MOST_PAIRS else pairs[: len(varied) - 1]
     if set(varied) - run.results.variants[variant].losses.keys():
         return [varied]
     drawn = list(dict.fromkeys([*varied, *shown]))[:2]
