@@ -91,7 +91,7 @@ class PaperTable:
 def _cells(scores: pd.DataFrame, metric: str, kind: TaskKind) -> dict[str, Cell]:
     """One column, by variant. Means that look alike are all the best."""
     scores = scores.dropna(subset=metric)
-    places = len(cells.writer(metric)(scores[metric].max()).partition(".")[2])
+    places = len(cells.in_units(scores[metric].max(), digits=2).partition(".")[2])
 
     def write(value: float) -> str:
         return cells.percent(value) if kind.has_classes else f"{value:z.{places}f}"

@@ -81,7 +81,8 @@ def worth_note(kind: TaskKind, *tables: pd.DataFrame) -> str:
     """Empty unless some verdict rests on it."""
     column = f"worthwhile_{kind.headline}"
     amounts = [own for table in tables for own in table[column][table["verdict"].isin([NO_GAIN, SMALL_GAIN])]]
-    return f"A gain is not worth having where its interval excludes {worth(amounts, kind)}." * bool(amounts)
+    rule = f"A gain is not worth having if its 95% interval rules out as much as {worth(amounts, kind)}."
+    return rule * bool(amounts)
 
 
 def notes(info: RunInfo, *tables: pd.DataFrame) -> list[str]:

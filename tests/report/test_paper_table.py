@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from ad2a.report import paper_table, verdicts
 from ad2a.report.export import write_tables
-from ad2a.report.formats import latex_text
+from ad2a.report.formats import latex, latex_text
 from ad2a.report.summary import summarise
 from ad2a.runs.folder import RunFolder
 from tests.helpers.planted import cohort, plant, reported
@@ -136,3 +136,13 @@ def test_the_least_error_is_the_best_and_a_run_without_scores_has_no_table(regre
     ]
     failed = plant(tmp_path, cohort(people=20), state=lambda _: "failed")
     assert paper_table.of_run(failed, summarise(failed)) is None
+
+
+@needs_tex
+def test_a_table_that_no_page_can_hold_breaks_between_its_blocks(tmp_path):
+    cell = paper_table.Cell("1234.5", "± 123.4", "[1000.0, 1469.0]", True, "*‡§")
+    names = [f"{OURS} {number}" for number in range(30)]
+    columns = [paper_table.Column(f"regress volume {at // 4}", f"site {at}", [cell] * 30) for at in range(9)]
+    table = paper_table.PaperTable(names, columns, pd.DataFrame(), "Test MAE", [])
+    for options in ("", "twocolumn"):
+        assert compiled(tmp_path, latex.paper(table, "sd") + latex.paper(table, "interval"), options) > 2

@@ -120,7 +120,7 @@ def test_equal_variants_on_many_people_show_no_gain_worth_having(tmp_path):
     summary, text = reported(plant(tmp_path / "usual", cohort(people=600), **keys))
     assert summary.pairs[["verdict", "worthwhile_auc"]].to_numpy().tolist() == [[verdicts.NO_GAIN, 0.02]]
     for shown in (text, (tmp_path / "usual/tables/pairs.tex").read_text()):
-        assert verdicts.NO_GAIN in shown and "excludes 0.02 in AUC" in shown and "told" not in shown
+        assert verdicts.NO_GAIN in shown and "as much as 0.02 in AUC" in shown and "told" not in shown
     strict = summarise(plant(tmp_path / "strict", cohort(people=600), worthwhile=0.0001, **keys))
     assert strict.pairs.verdict.tolist() == [verdicts.NOISE]
 
@@ -188,5 +188,5 @@ def test_the_page_leads_with_the_primary_variant_and_says_when_it_was_named(tmp_
 
 def test_the_page_says_that_no_gain_is_worth_having(tmp_path):
     page, _, text = page_of(tmp_path, worthwhile=0.2)
-    assert page.h1.text == "Adaptation has no gain worth having." and "excludes 0.2 in AUC" in text
+    assert page.h1.text == "Adaptation has no gain worth having." and "as much as 0.2 in AUC" in text
     assert page.select_one(".verdict").text.endswith("No gain worth having")

@@ -27,13 +27,13 @@ def _keys(found: Comparison) -> Cells:
     return {"key": list(map(plain, found.keys["key"].unique())), **shown}
 
 
-def _notes(found: Comparison, table: pd.DataFrame) -> list[str]:
+def _notes(found: Comparison, *tables: pd.DataFrame) -> list[str]:
     notes = [
         cells.units(found.kind),
-        "p is corrected over the table's rows, and intervals are not.",
-        cells.OVER_SETTINGS * ("settings" in table),
-        verdicts.worth_note(found.kind, table),
-        cells.LEAKY * bool(table["leaky"].any()),
+        "p is corrected over the comparisons in single settings, or over the means. Intervals are not.",
+        cells.OVER_SETTINGS * any("settings" in table and len(table) > 0 for table in tables),
+        verdicts.worth_note(found.kind, *tables),
+        cells.LEAKY * any(table["leaky"].any() for table in tables),
     ]
     return list(filter(None, notes))
 
@@ -83,7 +83,7 @@ def write_files(found: Comparison, folder: RunFolder) -> None:
         cards |= {title: html.detailed(shown, notes)} if len(table) else {}
     write_paper_tables(folder.tables, scores := _paper_table(found))
     cards |= {"Scores": html.paper(scores)} if scores else {}
-    lead = f"{', '.join(found.runs[1:])} against {found.runs[0]}, on the same test people and seeds."
+    lead = f"“{'”, “'.join(found.runs[1:])}” against “{found.runs[0]}”, on the same test people and seeds."
     write(folder.report, html.page(_headline(found), [lead, *found.notes], cards))
 
 
@@ -103,7 +103,5 @@ def print_comparison(found: Comparison, console: Console) -> None:
             title_of(f"{task}, {transfer}, {split} split", leaky), differences(named, "p_holm", found.kind)
         )
     console.print(Text(f"\n{plain(_headline(found))}", "bold"))
-    for note in dict.fromkeys(
-        [*(note for table in tested if len(table) for note in _notes(found, table)), *found.notes]
-    ):
+    for note in (*_notes(found, *tested), *found.notes):
         console.print(Text(plain(note), "dim"))

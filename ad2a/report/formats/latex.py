@@ -1,9 +1,11 @@
 """Tables in LaTeX."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, product
+from functools import cache
+from itertools import accumulate, chain, groupby, product
 
 from ad2a.report.cells import Cells, escaped_rows
 from ad2a.report.formats.latex_text import escape, width
@@ -40,6 +42,7 @@ def detailed(table: Cells, notes: Sequence[str]) -> str:
     return "\n".join([*lines, r"\par{\footnotesize\raggedright", *_notes(notes), r"\par}"]) + "\n"
 
 
+@cache
 def _lines(text: str, share: float, size: int) -> int:
     """About how many it takes in a column that has this share of the text's width."""
     room = (share * TEXT_WIDTH - PADDING) * SIZES[0] / size / USUAL
@@ -73,10 +76,19 @@ class _Layout:
         whole = min(0.99 - self.name_share, 0.26 * self.columns)
         return round(whole / len(block.columns), 3)
 
-    def _row_lines(self, block: PaperTable) -> list[int]:
+    def _cell_width(self, cell: Cell) -> float:
+        """Of bold digits, and of the smaller type beside them."""
+        return self.size * (0.58 * len(cell.mean) + 0.44 * len(getattr(cell, self.spread) + cell.marks))
+
+    def _row_lines(self, block: PaperTable, line: float = TEXT_WIDTH) -> list[int]:
+        room = self._share(block) * line - PADDING
         return [
-            _lines(name, self.name_share, self.size) + (at in block.sections)
-            for at, name in enumerate(block.names)
+            max(
+                _lines(name, self.name_share * line / TEXT_WIDTH, self.size),
+                math.ceil(max(map(self._cell_width, row)) / room),
+            )
+            + (at in block.sections)
+            for at, (name, row) in enumerate(block.rows)
         ]
 
     @property
@@ -95,16 +107,10 @@ class _Layout:
     def holds_its_numbers(self) -> bool:
         """Each cell on one line. In one of two columns, cells may wrap and a number must still fit."""
         cells = [cell for column in self.table.columns for cell in column.cells]
-        # In ems, of bold digits and of the smaller type beside them.
-        whole = max(
-            0.58 * len(cell.mean) + 0.44 * len(getattr(cell, self.spread) + cell.marks) for cell in cells
-        )
-        number = 0.58 * (max(len(cell.mean) for cell in cells) + 1.5)
+        whole = max(map(self._cell_width, cells))
+        number = 0.58 * self.size * (max(len(cell.mean) for cell in cells) + 1.5)
         share = self._share(self.table.blocks(self.columns)[0])
-        return all(
-            ems * self.size <= share * line - PADDING
-            for ems, line in ((whole, TEXT_WIDTH), (number, COLUMN_WIDTH))
-        )
+        return whole <= share * TEXT_WIDTH - PADDING and number <= share * COLUMN_WIDTH - PADDING
 
     def _cell(self, cell: Cell) -> str:
         mean = rf"\textbf{{{cell.mean}}}" if cell.best else cell.mean
@@ -128,8 +134,7 @@ class _Layout:
             _row([block.corner, *(_text(column.heading, share) for column in block.columns)]),
             r"\midrule",
         ]
-        # In one of two columns, a row may take twice the lines.
-        pages = (lines // (PAGE * 2 // 3) for lines in accumulate(self._row_lines(block)))
+        pages = (lines // PAGE for lines in accumulate(self._row_lines(block, COLUMN_WIDTH)))
         for _, rows in groupby(zip(pages, enumerate(block.rows), strict=True), key=lambda own: own[0]):
             yield from head
             for _, (at, (name, row)) in rows:
@@ -159,5 +164,7 @@ def _lowest(table: PaperTable, spread: Spread, size: int) -> _Layout:
 
 def paper(table: PaperTable, spread: Spread) -> str:
     """Smaller type, and then a row for each setting, are taken only if that keeps it on one page."""
-    layouts = [_lowest(own, spread, size) for own in (table, table.turned()) for size in SIZES]
-    return "\n".join(next((own for own in layouts if own.height <= TEXT_HEIGHT), layouts[0]).lines()) + "\n"
+    layouts = (_lowest(own, spread, size) for own in (table, table.turned()) for size in SIZES)
+    usual = next(layouts)
+    fitting = (own for own in chain([usual], layouts) if own.height <= TEXT_HEIGHT)
+    return "\n".join(next(fitting, usual).lines()) + "\n"

@@ -154,7 +154,7 @@ def _judge(line: Line, row: Record, kind: TaskKind) -> None:
     if not row["seed_noise_measured"]:
         line.verdict, line.evidence = "Unknown", "seed noise is unmeasured"
     elif row["verdict"] in (verdicts.NO_GAIN, verdicts.SMALL_GAIN):
-        line.evidence += f"; excludes {verdicts.worth([row[f'worthwhile_{kind.headline}']], kind)}"
+        line.evidence += f"; rules out a gain of {verdicts.worth([row[f'worthwhile_{kind.headline}']], kind)}"
 
 
 def _cautions(line: Line, row: Record, group: FoldGroup) -> list[str]:
