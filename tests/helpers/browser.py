@@ -13,9 +13,14 @@ FLAGS = [
 LAPTOP: ViewportSize = {"width": 1366, "height": 768}
 
 
-IS_IN_SIGHT = """own => {
-  const { x, y, width, height } = own.getBoundingClientRect();
-  return own.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+MIDDLE = """async own => {
+  const middle = () => {
+    const { x, y, width, height } = own.getClientRects()[0];
+    return [x + width / 2, y + height / 2];
+  };
+  if (!own.contains(document.elementFromPoint(...middle()))) own.scrollIntoView({ block: "center" });
+  await new Promise(requestAnimationFrame);
+  return middle();
 }"""
 
 
@@ -53,14 +58,15 @@ class Reader:
         for name, value in choices.items():
             self.page.locator(f"select[name={name}]").first.select_option(value)
 
-    def click(self, target):
-        """With the mouse, where it is. Unlike a locator's click, this scrolls only to what is out of sight."""
+    def point_at(self, target):
+        """Move the mouse there. Unlike a locator's own actions, this scrolls only to what is out of sight."""
         target = self.page.locator(target).first if isinstance(target, str) else target
-        box = target.bounding_box()
-        if not target.evaluate(IS_IN_SIGHT):
-            target.evaluate("own => own.scrollIntoView({block: 'center'})")
-            box = target.bounding_box()
-        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        self.page.mouse.move(*target.evaluate(MIDDLE))
+
+    def click(self, target):
+        self.point_at(target)
+        self.page.mouse.down()
+        self.page.mouse.up()
 
     def choose(self, home, name, value):
         """Open a picker with the mouse. Its list is the browser's own window, which only keys can reach."""

@@ -8,11 +8,13 @@ import pytest
 from bs4 import BeautifulSoup
 
 from ad2a.evaluation import metrics
+from ad2a.models.variants import VARIANTS
 from ad2a.report.page import write_page
 from ad2a.report.page.attention import attention
 from ad2a.report.page.axes import Axis
 from ad2a.report.page.encode import to_json
 from ad2a.report.page.features import separability, tsne
+from ad2a.report.page.glossary import glossary
 from ad2a.report.page.methods import methods
 from ad2a.report.page.overview import overview
 from ad2a.report.page.parameters import importance
@@ -24,6 +26,7 @@ from ad2a.report.page.surface import surface
 from ad2a.report.page.trials import kind_of_failure
 from ad2a.report.summary import summarise
 from ad2a.runs.results import Results
+from ad2a.study_parameters import parameters_of
 from tests.helpers.fake_runs import SECRET, fake_run
 
 BASELINES = {"variants": ["LR", "CORAL"], "seeds": [0, 1, 2]}
@@ -81,6 +84,26 @@ def test_a_leaky_split_recommends_only_when_alone(run_of, splits, recommends):
     found = overview(run_of(**BASELINES, splits=splits, visits_each=2, synthetic=False))
     assert [line.recommends for line in found["lines"]] == recommends
     assert list(dict(found["flags"])) == ["Leaky splits"]
+
+
+@pytest.mark.parametrize(("seeds", "share"), [({0, 1, 2}, "all its 3 trials"), ({1}, "1 of its 3 trials")])
+def test_the_first_screen_counts_the_trials_that_collapsed(run_of, seeds, share):
+    folder = run_of(variants=["LR"], seeds=[0, 1, 2]).results
+    for trial, record in folder.records.items():
+        for own in folder.scores[trial].scores.values():
+            own["collapsed"] = float(record.seed in seeds)
+        folder.folder.write_scores(trial, folder.scores[trial])
+    results = Results(folder.folder.path)
+    [line] = overview(Run(results, summarise(results)))["lines"]
+    assert f"one class for everyone in {share}," in " ".join(line.cautions)
+
+
+def test_every_built_in_variant_and_parameter_is_explained_before_any_trial(run_of):
+    study = {"variants": list(VARIANTS), "transfers": ["A + B -> C"], "model": {"channels": [8]}}
+    entries = glossary(run_of(states=(), **study))["variants"]
+    assert [entry.name for entry in entries] == list(VARIANTS)
+    assert all(len(entry.meaning) > 30 and "{" not in entry.meaning for entry in entries)
+    assert all(own.meaning for variant in VARIANTS.values() for own in parameters_of(variant).values())
 
 
 def test_a_run_whose_driver_is_gone_is_not_called_running(run_of):

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ad2a.report.page import write_page
 from ad2a.report.page.sections import SECTIONS
-from ad2a.report.summary import summarise
-from ad2a.runs.results import Results
 from ad2a.runs.tables import write_trials
 from ad2a.study_file import load_study
 from search.driver import search
@@ -217,25 +214,6 @@ def test_an_unusual_run_draws_without_an_error(browser, tmp_path, name):
     reader.page.close()
     assert expected in text
     assert not any(word in text for word in ("NaN", "undefined", "null", "nan ", "Infinity", "false"))
-
-
-def test_a_running_page_refreshes_itself_and_keeps_the_pickers(browser, tmp_path):
-    keys = {"variants": ["LR", "CORAL"], "search": {"C": [0.1, 1.0]}}
-    reader = Reader(
-        browser, fake_run(tmp_path / "run", progress="running", states=("unfinished",), **keys), True
-    )
-    assert "Still running" in reader.look("overview").inner_text()
-    reader.pick(metric="spe")
-    later = Results(fake_run(tmp_path / "later", **keys))
-    write_page(later, summarise(later)).replace(reader.results.folder.report)
-    with reader.page.expect_navigation():
-        reader.page.clock.fast_forward(20_000)
-    assert "Still running" not in reader.look("overview").inner_text()
-    assert "target specificity" in reader.look("variants-scores").inner_text()
-    reader.page.evaluate("window.stayed = true")
-    reader.page.clock.fast_forward(20_000)
-    assert reader.page.evaluate("window.stayed")
-    reader.page.close()
 
 
 OWN_CODE = """

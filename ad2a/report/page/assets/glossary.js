@@ -4,10 +4,11 @@ const MEANINGS = new Map(
   [...document.querySelectorAll("dt[data-key]")].map((entry) => [entry.dataset.key, entry.nextElementSibling]),
 );
 // Only the page's own prose is searched, and a word that is also one of the user's names is left alone.
-const PROSE = "th:not([colspan]), label, .facts, .lead, .flags, .note, .verdict, .cautions, section > header p";
+const PROSE = "h3, th:not([colspan]), label, .facts, .lead, .flags, .note, .verdict, .cautions, section > header p";
 const USERS_NAMES = new Set(
   RUN.groups
     .flatMap((own) => [...own.classes, ...(own.pooled ? [] : own.transfer.split(/ -> | \+ /))])
+    .concat(Object.keys(RUN.variants))
     .map((name) => name.toLowerCase()),
 );
 const TERMS = [...document.querySelectorAll("dt[data-pattern]")]

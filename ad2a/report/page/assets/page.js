@@ -95,6 +95,7 @@ function render() {
   const group = pickSetting(pick);
   const metric = pick("metric", "Metric", Object.entries(METRICS));
   markTerms(pickerBar);
+  document.body.style.setProperty("--bar", `${pickerBar.offsetHeight}px`);
   for (const line of document.querySelectorAll("[data-group]")) {
     line.ariaCurrent = Number(line.dataset.group) === group.number ? "true" : null;
   }
