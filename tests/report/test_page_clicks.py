@@ -92,7 +92,9 @@ def test_a_sections_picker_stays_under_the_mouse_while_the_sections_above_change
 
 def test_back_forward_and_a_bookmark_bring_their_figures_and_their_section(reader):
     page = reader.page
+    reader.click(".verdicts details[open] summary")
     reader.go_to("trials")
+    folded = page.locator("details:not([open])").count()
     reader.click(page.get_by_role("button", name="Seed", exact=True))
     reader.choose("pickers", "transfer", "pooled")
     reader.choose("trials", "only-variant", "TCA")
@@ -115,6 +117,7 @@ def test_back_forward_and_a_bookmark_bring_their_figures_and_their_section(reade
         visit()
         assert is_at(reader, "trials") and text(reader, "#trials-table") == table
         assert text(reader, "nav [aria-current]") == "Trials"
+        assert page.locator("details:not([open])").count() == folded
 
 
 def test_an_address_with_stale_keys_or_a_bare_section_opens(reader):
@@ -238,10 +241,10 @@ def test_copy_copies_and_says_so(reader):
 
 
 @pytest.mark.parametrize("width", [1024, 1440])
-def test_no_column_of_the_findings_is_cut_off(reader, width):
+def test_no_column_of_a_table_is_cut_off(reader, width):
     reader.page.set_viewport_size({"width": width, "height": 768})
-    overflows = "all => all.filter(own => own.scrollWidth > own.clientWidth).length"
-    assert not reader.page.locator("html, #overview .card").evaluate_all(overflows)
+    overflows = "all => all.filter(own => own.scrollWidth > own.clientWidth).map(own => own.parentElement.id)"
+    assert not reader.page.locator("html, #overview .card, .scroll").evaluate_all(overflows)
 
 
 @pytest.mark.parametrize("positive", ["AD", "CN"])

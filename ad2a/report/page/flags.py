@@ -56,11 +56,11 @@ def _leaks(run: Run) -> str:
     leaky = [group for group in run.groups if group.leaky]
     names = dict.fromkeys(group.key["split"] for group in leaky)
     pooled = {group.settings[0].pooled for group in leaky}
+    advice = ", and give no recommendation" * (len(leaky) < len(run.groups))
     sentences = {
-        f"Splits by {words.listed(names)} can put a person on both sides": True,
+        f"Splits by {words.listed(names)} can put a person on both sides{advice}": True,
         "With domains pooled, that can inflate the test scores": True in pooled,
         "Between domains it reaches validation, and not the target": False in pooled,
-        "They give no recommendation": len(leaky) < len(run.groups),
     }
     return " ".join(f"{text}." for text, applies in sentences.items() if applies)
 

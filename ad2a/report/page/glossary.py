@@ -61,6 +61,7 @@ def _terms(run: Run) -> list[Entry]:
     kind, settings = run.results.kind, run.study.all_settings()
     score, variants = kind.headline_label, run.results.variants.values()
     terms = [
+        _term("domain", "Scans of one origin, such as a site, a scanner or a study."),
         _term("source", "The labelled scans that a model learns from. Some are kept back for validation."),
         _term("target", "The scans that a model is tested on, as a rule from another site or scanner."),
         _term("transfer", "A source and a target, written source → target."),

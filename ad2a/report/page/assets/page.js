@@ -2,6 +2,8 @@
 
 const REFRESH_MS = 15000;
 const SETTING_KEYS = ["task", "transfer", "split"];
+// What the reader can fold away, and whether it starts open.
+const FOLDING = new Map([...document.querySelectorAll("details")].map((part) => [part, part.open]));
 const sections = new Map();
 
 /** `cardsOf(data, view)` gives the section's cards, and asks `view` for the pickers that it needs. */
@@ -102,7 +104,7 @@ function render() {
   const leftOut = [...sections.keys()].flatMap((name) => renderSection(name, group, metric));
   document.querySelector("#left-out dl").replaceChildren(...leftOut);
   document.getElementById("left-out").hidden = !leftOut.length;
-  document.getElementById("each-site")?.toggleAttribute("open", "each-site" in state);
+  for (const [part, usual] of FOLDING) part.open = part.id in state ? state[part.id] === "open" : usual;
   drawNearby();
 }
 
@@ -129,7 +131,8 @@ function renderSection(name, group, metric) {
 
 /** Open a line of the findings on its own choice, and move to the first figures of that choice. */
 function openLine(group) {
-  addStep({ ...without((key) => !["metric", "each-site"].includes(key)), ...only(group, SETTING_KEYS) });
+  const kept = ["metric", ...[...FOLDING.keys()].map((part) => part.id)];
+  addStep({ ...without((key) => !kept.includes(key)), ...only(group, SETTING_KEYS) });
   render();
   const hasSurface = document.querySelector("#surface:not([hidden]) > .instead[hidden]");
   const hasResult = !document.getElementById("variants").hidden;
@@ -160,8 +163,9 @@ function start() {
       moveTo(link.dataset.section);
     };
   }
-  const sites = document.getElementById("each-site");
-  sites?.addEventListener("toggle", () => remember({ "each-site": sites.open ? "open" : undefined }));
+  for (const [part, usual] of FOLDING) {
+    part.ontoggle = () => remember({ [part.id]: part.open === usual ? undefined : part.open ? "open" : "closed" });
+  }
   explainFindings();
   showMeanings();
   preparePrinting();

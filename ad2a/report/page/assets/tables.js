@@ -7,9 +7,17 @@ const isPageKey = (key) => key.endsWith("-page");
 function variantCell(name, row) {
   const mark = row.best !== false && choiceMark(name, RUN.groups[row.group]);
   const badge = mark && element("span", { className: "choice" }, mark);
-  return element("span", {}, explained(`variant:${name}`, name), badge && " ", badge);
+  const named = element("span", { className: "unbroken" }, explained(`variant:${name}`, name));
+  return element("span", {}, named, badge && " ", badge);
 }
 const textCell = (value) => String(value ?? "");
+
+/** In a narrow table, an interval may go under its value, and nothing else is broken. */
+function unbroken(content, isNumber) {
+  if (!isNumber || !content.includes?.(" (")) return [content];
+  const [value, range] = content.split(/ (?=\()/);
+  return [value, " ", element("span", { className: "unbroken" }, range)];
+}
 
 function tableOf(id, { columns, rows, tone = () => "" }) {
   const [sortKey, pageKey] = [`${id}-sort`, `${id}-page`];
@@ -41,7 +49,7 @@ function tableOf(id, { columns, rows, tone = () => "" }) {
   });
   const body = shown.map((row) => {
     const cells = used.map(([, key, format = key === "variant" ? variantCell : textCell], at) =>
-      element("td", { className: align(at) }, format(read(row, key), row)),
+      element("td", { className: align(at) }, ...unbroken(format(read(row, key), row), isNumber[at])),
     );
     return element("tr", { className: tone(row) }, ...cells);
   });
