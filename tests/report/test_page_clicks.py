@@ -173,7 +173,7 @@ def test_a_finding_beyond_noise_is_in_the_headline_its_line_and_the_pairs(reader
     [pair] = [
         own for own in reader.traces("variants-pairs") if own.get("hovertext", "").startswith("TCA − LR")
     ]
-    assert "In AUC: beyond noise" in pair["hovertext"] and pair["x"][0] > 0
+    assert "In AUC: a gain beyond noise" in pair["hovertext"] and pair["x"][0] > 0
 
 
 def test_a_gain_is_in_bold_only_if_it_is_the_choices(reader):
