@@ -295,10 +295,12 @@ def test_printing_draws_every_figure_at_the_width_of_its_card(baselines):
       window.printed = [...document.querySelectorAll(".plot")].map(plot => [
         plot.clientWidth, plot.querySelector(".main-svg")?.clientWidth, plot.querySelectorAll("text").length
       ]);
+      window.canvases = document.querySelectorAll(".plot canvas").length;
     })""")
     assert baselines.page.pdf().startswith(b"%PDF")
     printed = baselines.page.evaluate("printed")
     assert len(printed) > 8 and all(drawn == width and labels for width, drawn, labels in printed)
+    assert baselines.page.evaluate("canvases") == 0  # WebGL would print blank
     assert is_at(baselines, "compute") and baselines.look("compute").locator(".main-svg").count()
 
 

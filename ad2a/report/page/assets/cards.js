@@ -49,13 +49,13 @@ async function drawNearby() {
   }
 }
 
-async function draw(card) {
+async function draw(card, plot = card.spec.plot) {
   const { spec, canvas, figure, wanted } = card;
   if (card.drawn === wanted) return;
   card.drawn = wanted;
-  const layout = styled({ ...spec.plot.layout, height: spec.height });
+  const layout = styled({ ...plot.layout, height: spec.height });
   const isNew = !canvas.on;
-  await Plotly.react(canvas, spec.plot.traces, layout, {
+  await Plotly.react(canvas, plot.traces, layout, {
     displayModeBar: false,
     responsive: true,
     scrollZoom: false,

@@ -10,7 +10,7 @@ function preparePrinting() {
     document.documentElement.classList.add("printing");
     for (const card of figures()) {
       erase(card);
-      if (window.Plotly) draw(card);
+      if (window.Plotly) draw(card, withoutWebGL(card.spec.plot)); // WebGL would paint only a frame later
     }
   });
   addEventListener("afterprint", () => {
