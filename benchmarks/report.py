@@ -95,7 +95,7 @@ def browse(path: Path) -> dict[str, float]:
         page.set_content("<h1>A reader's browser has already started.</h1>")
         page.wait_for_timeout(1000)
         page.add_init_script(PROBE)
-        page.goto((path / "report.html").as_uri())
+        page.goto((path / "report.html").as_uri() + "#variant=AD2A")  # whose surface is also in 3D
         # With many settings the first figure is below the window. This brings up its top.
         page.evaluate("scrollBy(0, document.querySelector('#surface-map').getBoundingClientRect().top - 600)")
         page.wait_for_function("times.figure")

@@ -45,10 +45,11 @@ def _parameters(run: Run) -> list[Entry]:
     return [
         Entry(
             f"parameter:{column}",
-            run.labels[column],
-            " ".join(f"In {names}: {text}." for names, text in words.grouped(own)),
+            label,
+            " ".join(f"In {names}: {text}." for names, text in words.grouped(meanings[column])),
         )
-        for column, own in meanings.items()
+        for column, label in run.labels.items()
+        if column in meanings
     ]
 
 
