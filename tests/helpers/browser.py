@@ -2,14 +2,12 @@
 
 from playwright.sync_api import ViewportSize, expect
 
+from ad2a.report import browser
 from ad2a.report.page import write_page
 from ad2a.report.summary import summarise
 from ad2a.runs.results import Results
 
-FLAGS = [
-    *["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"],
-    *["--disable-sync", "--disable-gpu", "--enable-unsafe-swiftshader"],
-]
+FLAGS = [*browser.FLAGS, "--enable-unsafe-swiftshader"]
 LAPTOP: ViewportSize = {"width": 1366, "height": 768}
 
 
