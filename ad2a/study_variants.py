@@ -21,7 +21,7 @@ TAKEN = re.compile(
     r"(trial|config|task|transfer|split|fold|seeds?|variant|state|objective|selected|best|seconds|leaky|oracle"
     r"|collapsed|flat|reason|control|folds|people|scans|differs|p|cls|configurations|parameters|regret|selector"
     r"|planned_epochs|majority|oracle_auc|prevalence_shift|seed_noise_measured|question|group|eligible|candidates)"
-    r"|constant|oracle_mae|combined|members|verdict|worthwhile_auc|worthwhile_mae"
+    r"|constant|oracle_mae|combined|members"
     r"|(target|source|early|published|ensemble|auc|acc|bacc|sen|spe|mae|rmse|p_holm)"
     r"(_(auc|acc|bacc|sen|spe|mae|rmse|r2|r|slope|constant|loss|majority|target|low|high|diff|sd|run|prevalence|epoch|in)(_.*)?)?"
 )

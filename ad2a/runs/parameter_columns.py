@@ -9,6 +9,8 @@ from ad2a.study_parameters import Parameter, parameters_of, shown
 
 Cell = float | str
 _RENAMED = {"epochs": "planned_epochs"}  # the column `epochs` is how many a trial really had
+# A user's weight or option could have these names before the results' columns did.
+_RENAMED |= {name: f"own_{name}" for name in ("verdict", "worthwhile_auc", "worthwhile_mae")}
 
 
 def column_of(parameter: str) -> str:

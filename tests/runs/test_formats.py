@@ -90,3 +90,10 @@ def test_a_later_format_is_refused_and_damage_is_named(stored, file, opener):
     path.write_text("{")
     with pytest.raises(InputError, match="damaged"):
         opener(path.parent)
+
+
+def test_a_weight_may_keep_a_name_that_a_result_column_has_taken_since(tiny, tmp_path):
+    keys = {"variant": {"Ours": {"losses": {"verdict": "mmd"}}}, "variants": ["ADN", "Ours"], "seeds": [0, 1]}
+    study = runs.study(tiny, **keys, train={"epochs": 2}, search={"trials": 2, "verdict": [0.5, 2]})
+    runs.serially(search(study), tmp_path / "run")
+    assert set(publish(tmp_path / "run").trials["own_verdict"].dropna()) == {0.5, 2}
