@@ -8,6 +8,7 @@ from ad2a.report.cells import Cells
 from ad2a.report.formats import write_detailed, write_paper_tables
 from ad2a.report.summary import Summary
 from ad2a.runs.folder import RunFolder
+from ad2a.runs.parameter_columns import column_of
 from ad2a.runs.results import Results
 from ad2a.tasks import TaskKind
 
@@ -65,7 +66,7 @@ def _shown(table: pd.DataFrame, results: Results) -> tuple[Cells, list[str]]:
     first = cells.readable(table[["leaky", *same]][:1], parameters)
     facts = [f"{heading} {cell}" for heading, (cell,) in first.items()]
     # Of the parameters that only some variants have, a reader needs the losses' weights even if they never change.
-    weights = {weight for variant in results.variants.values() for weight in variant.losses}
+    weights = {column_of(weight) for variant in results.variants.values() for weight in variant.losses}
     hidden = {*details(results.kind), *same, *set(steady) - weights, *["p_holm"] * ("p_holm_run" in table)}
     shown = cells.readable(_with_published_rows(table), parameters, hidden)
     return shown, [f"Throughout: {'; '.join(facts)}."] if facts else []

@@ -12,6 +12,7 @@ from ad2a.report.page.encode import rounded
 from ad2a.report.page.points import ALL_FOLDS
 from ad2a.report.page.run import Run
 from ad2a.report.page.stages import score_names, stage_scores
+from ad2a.runs.parameter_columns import column_of
 
 FEWEST = 3  # configurations with a score, below which nothing is fitted
 MOST_PAIRS = 10  # which five parameters make. Each adds a fit to the page.
@@ -62,7 +63,7 @@ def _planes(run: Run, variant: str) -> list[list[str]]:
     if len(varied) > 1:
         pairs = [list(pair) for pair in itertools.combinations(varied, 2)]
         return pairs if len(pairs) <= MOST_PAIRS else pairs[: len(varied) - 1]
-    if set(varied) - run.results.variants[variant].losses.keys():
+    if set(varied) - set(map(column_of, run.results.variants[variant].losses)):
         return [varied]
     drawn = list(dict.fromkeys([*varied, *shown]))[:2]
     return [sorted(drawn, key=shown.index)] if drawn else []

@@ -84,7 +84,7 @@ def _values(done: Completed, variant: Variant, table: pd.DataFrame) -> str:
             parts.append(f"{label} took {len(tried)} values from {tried[0]:g} to {tried[-1]:g}")
         else:
             parts.append(f"{label} took the values {listed(words.value(name, value) for value in tried)}")
-    weights = table[[name for name in own if name in variant.losses]]
+    weights = pd.DataFrame({name: table[column_of(name)] for name in own if name in variant.losses})
     if weights.shape[1] > 1 and (weights.nunique() > 1).all() and ((weights != 0).sum(axis=1) <= 1).all():
         others = "other" if weights.shape[1] == 2 else "others"
         names = listed(own[name].label for name in weights)
