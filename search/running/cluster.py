@@ -11,6 +11,7 @@ import secrets
 import signal
 import socket
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -155,11 +156,13 @@ def joining(ray: Any, address: str) -> Iterator[None]:
         if address != "auto":  # Ray itself would go on trying for minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         yield
-    except ray.exceptions.AuthenticationError:
-        raise InputError(
-            f"The cluster at {address} needs its token, which is missing or wrong. "
-            "Name the token's file in RAY_AUTH_TOKEN_PATH, or for `ad2a node` in --token. "
-            "A cluster that has token authentication turned off cannot be used."
-        ) from None
-    except (OSError, ValueError, RuntimeError) as error:
+    except (ray.exceptions.AuthenticationError, OSError, ValueError, RuntimeError) as error:
+        # An older Ray names a wrong token only in the text of an earlier error.
+        text = "".join(traceback.format_exception(error))
+        if isinstance(error, ray.exceptions.AuthenticationError) or "InvalidAuthToken" in text:
+            raise InputError(
+                f"The cluster at {address} needs its token, which is missing or wrong. "
+                "Name the token's file in RAY_AUTH_TOKEN_PATH, or for `ad2a node` in --token. "
+                "A cluster that has token authentication turned off cannot be used."
+            ) from None
         raise InputError(f"Cannot join a Ray cluster at {address} (HOST:PORT of its head): {error}") from None

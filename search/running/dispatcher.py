@@ -52,6 +52,8 @@ class _Requests:
         from search.running import nodes
 
         self.alive, self.looked = nodes.alive(), time.monotonic()
+        if nodes.own() not in {node.id for node in self.alive}:  # an older Ray would wait for ever
+            raise ConnectionError("its node on this machine was lost")
         self.driver.send(("nodes", self.alive))
 
     def log_to(self, log: Path) -> None:

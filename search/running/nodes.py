@@ -42,6 +42,11 @@ def alive() -> list[Node]:
     ]
 
 
+def own() -> str:
+    """The id of the node through which this process talks to Ray."""
+    return ray.get_runtime_context().get_node_id()
+
+
 def _send(node: Node, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> Any:
     strategy: Any = NodeAffinitySchedulingStrategy(node.id, soft=False)
     # CUDA gives its memory back only when the process ends, which max_calls=1 sees to.

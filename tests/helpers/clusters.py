@@ -118,6 +118,16 @@ class Node:
         """How many of its workers serve a run."""
         return sum(map(is_slot, self.family()))
 
+    def hosts(self, driver):
+        """Whether that driver uses its object store. An older Ray attaches to any node that has its address."""
+
+        def stores(processes):
+            return {area.path for one in processes for area in one.memory_maps() if "shm/plasma" in area.path}
+
+        return bool(
+            stores(psutil.Process(driver).children()) & stores(psutil.Process(self.process.pid).children())
+        )
+
     def crash(self):
         """As in a power cut: nothing says goodbye."""
         for process in [psutil.Process(self.process.pid), *self.family()]:

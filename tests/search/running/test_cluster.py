@@ -67,7 +67,7 @@ def test_three_nodes_fill_six_slots_and_outlive_the_loss_of_one(head, tmp_path):
             (copy,) = set(probe.LOCAL_DISK.glob("ad2a-store-*/*.npy")) - others
             assert copy.parent.stat().st_mode & 0o077 == 0
             until(lambda: running(any(run.glob("stages/*/weights*"))), "a finished epoch")
-            workers[0].crash()
+            next(node for node in workers if not node.hosts(driver.pid)).crash()
             assert len(list(run.glob("trials/*.scores.*"))) < 12
             output = driver.communicate(timeout=300)[0]
         finally:
@@ -104,8 +104,11 @@ def test_idle_workers_that_were_lost_are_not_held_against_a_job(head, nodes, tmp
                 self.left = 1
 
     with contextlib.ExitStack() as stack:
+        scratch, script = (
+            stack.enter_context(attached(head)),
+            Script(),
+        )  # first, so as to be on the head's node
         (doomed,) = stack.enter_context(head.workers(1, cpus=3, gpus=0))
-        scratch, script = stack.enter_context(attached(head)), Script()
         execute(script, WorkerContext(tmp_path), slots.Allocation(1, 0), scratch, lambda: 3, lambda: None)
     assert script.outcomes == ["error"] * 4
 

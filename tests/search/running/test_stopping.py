@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
@@ -11,6 +12,7 @@ from rich.console import Console
 from ablations.grid import ablation
 from ad2a.runs.status import status
 from ad2a.study_file import load_study
+from ad2a.trials.job import WorkerContext
 from search import driver
 from search.running import dispatch, probe
 from tests.helpers import clusters
@@ -96,3 +98,13 @@ def test_a_signal_ends_the_node_checks_and_the_copy_of_the_store(tmp_path, monke
             interrupted(study, tmp_path / "run", hangs, signal.SIGTERM, address=head.address)
             (tmp_path / function).unlink()
         assert set(probe.LOCAL_DISK.glob("ad2a-store-*")) <= copies
+
+
+def test_the_loss_of_the_drivers_own_node_stops_the_run(tmp_path):
+    earlier = descendants()
+    with dispatch.dispatcher(None) as started, started.serving(tmp_path / "ray.log", lambda: None):
+        allocation = started.allocate([], 1, None, None, [], tmp_path)
+        next(p for p, name in descendants().items() if name == "raylet" and p not in earlier).kill()
+        queue = SimpleNamespace(next_job=object, finish=lambda *_: pytest.fail("a job was blamed"))
+        with pytest.raises(dispatch.RayLost):
+            started.execute(queue, WorkerContext(tmp_path), allocation, [])
