@@ -14,6 +14,7 @@ from ad2a.report.page.run import Run
 from ad2a.report.page.surface import surface
 from ad2a.report.publish import publish
 from ad2a.report.summary import summarise
+from ad2a.runs.parameter_columns import column_of
 from ad2a.runs.results import Results
 from ad2a.study_parameters import PARAMETERS
 from ad2a.study_variants import TAKEN
@@ -76,7 +77,7 @@ def test_no_parameter_can_take_the_name_of_another_column(searched):
     names = {name for table in (*tables, searched.configurations, searched.points) for name in table}
     names |= {"planned_epochs", "published_auc", "published_in"}
     names -= results.columns.parameters.keys() - {"planned_epochs"}
-    assert [name for name in names if not TAKEN.fullmatch(name)] == ["epochs"]
+    assert [name for name in names if not TAKEN.fullmatch(name) and column_of(name) == name] == []
     assert [name for name in PARAMETERS if TAKEN.fullmatch(name)] == []
 
 

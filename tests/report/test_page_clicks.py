@@ -243,7 +243,9 @@ def test_copy_copies_and_says_so(reader):
 @pytest.mark.parametrize("width", [1024, 1440])
 def test_no_column_of_a_table_is_cut_off(reader, width):
     reader.page.set_viewport_size({"width": width, "height": 768})
-    overflows = "all => all.filter(own => own.scrollWidth > own.clientWidth).map(own => own.parentElement.id)"
+    overflows = (
+        "all => all.filter(own => own.scrollWidth > own.clientWidth).map(own => own.parentElement?.id)"
+    )
     assert not reader.page.locator("html, #overview .card, .scroll").evaluate_all(overflows)
 
 

@@ -10,6 +10,7 @@ from tests.helpers import runs
 from tests.helpers.mock_downloads import adni_from_images
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("deepbet"), reason="needs the preprocess extra")
 def test_the_tutorials_commands_go_from_a_download_to_a_report(shared, tmp_path):
     heads = sorted((shared / "data/heads").glob("*_T1w.nii.gz"))
