@@ -6,6 +6,7 @@ Each run is finished, has a task of two classes and transfers between domains, a
 It should have `Voxels` to compare with, and a network that does not adapt.
 """
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,13 @@ from ad2a.inference.scans import Scan, read_scan
 from ad2a.models.network import TARGET
 from ad2a.runs.ensembles import ensemble_of, trials_of
 from ad2a.runs.results import Results
+from ad2a.study import Study
 from benchmarks.sites import side_by_side
 from benchmarks.spoiled import SPOILED, shaded
 
 Rows = list[dict[str, Any]]
 BASELINE = "Voxels"
+USUAL_SEEDS = len(Study.model_fields["seeds"].default)
 SPOILED_SCANS, SHADED_SCANS = 6, 40
 TITLES = {
     "exported": "The selected ensemble of each variant, on the test scans. `default` is what `export` takes.",
@@ -73,7 +76,22 @@ def _exported(results: Results, configs: dict[str, str], default: str) -> Rows:
         if BASELINE in ensembles:
             row |= _gain(test.labels, test.probabilities, ensembles[BASELINE].predictions().probabilities)
         rows += [{"case": case} | row for case in [name] + ["default"] * (name == default)]
+    if BASELINE in configs and len(results.study.seeds) > USUAL_SEEDS:
+        rows.append(_fewer_seeds(results, configs[default], configs[BASELINE]))
     return rows
+
+
+def _fewer_seeds(results: Results, config: str, baseline: str) -> dict[str, Any]:
+    """Means over every ensemble of as many seeds as a study has by default."""
+    rows, pairs = [], zip(trials_of(results, config), trials_of(results, baseline), strict=True)
+    for chosen in itertools.combinations(pairs, USUAL_SEEDS):
+        ours, theirs = (ensemble_of(results, list(own)).predictions() for own in zip(*chosen, strict=True))
+        row = _figures(ours.labels, ours.probabilities, ours.threshold)
+        gain = row["auc"] - metrics.auc(ours.labels, theirs.probabilities)
+        rows.append(
+            row | {"error": calibration_error(ours.labels, ours.probabilities), f"over {BASELINE}": gain}
+        )
+    return {"case": "default, of fewer seeds", "members": USUAL_SEEDS, **pd.DataFrame(rows).mean()}
 
 
 def _adapted(model: Model, scans: pd.DataFrame, labels: np.ndarray) -> Rows:
