@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from ad2a.models.plain_module import PlainModule
+from ad2a.models.sfcn import SFCN
 
 SHAPE = (13, 14, 17)
 
@@ -166,3 +167,18 @@ def test_a_loss_may_take_gradients_itself(build):
         slopes = torch.autograd.grad(loss, weights, create_graph=True)
         (loss + sum(own.square().sum() for own in slopes)).backward()
     assert_alike(*map(gradients, both))
+
+
+@pytest.mark.parametrize(("shape", "blocks"), [(SHAPE, 2), ((3, 20, 20), 0)])
+def test_sfcn_gives_the_same_with_its_first_blocks_on_the_kernels(shape, blocks):
+    torch.manual_seed(0)
+    ours, scans = SFCN(shape), torch.randn(4, 1, *shape)
+    reference = copy.deepcopy(ours)
+    reference.quick = []
+    assert len(ours.quick) == blocks
+    for training in (True, False):
+        outputs = [own.train(training)(scans, (0, 1)) for own in (ours, reference)]
+        sum(outputs).square().mean().backward()
+        assert_alike(outputs[:1], outputs[1:])
+        assert_alike(*([own.grad for own in each.parameters()] for each in (ours, reference)))
+        assert_alike(ours.buffers(), reference.buffers())

@@ -1,8 +1,10 @@
 """Fast ways to compute the encoder: kernels for a `cpu` and for a `gpu`, and `portable` for all else."""
 
 import contextlib
+import math
 import os
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +26,11 @@ class Layer(NamedTuple):
 def suits_cpu_kernels(x: Tensor) -> bool:
     """They compute in float32, and give no gradient for the scans."""
     return x.is_cpu and x.dtype == torch.float32 and not (x.requires_grad or torch.is_autocast_enabled("cpu"))
+
+
+def gains_by_kernels(shape: Sequence[int], channels: int) -> bool:
+    """On a map with fewer cells than channels, preparing the filters costs more than the CPU kernels save."""
+    return math.prod(shape) > channels and min(shape) > 1
 
 
 def plain_gpu() -> bool:

@@ -3,7 +3,6 @@
 The kernels compute that stack, and the module's traced graph computes the rest.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
-from ad2a.models.fast import Layer
+from ad2a.models.fast import Layer, gains_by_kernels
 from ad2a.models.norm import EPS, MOMENTUM
 
 RELUS = (nn.ReLU, F.relu, F.relu_, torch.relu, "relu", "relu_")
@@ -90,8 +89,7 @@ def _blocks(module: nn.Module, graph: fx.Graph, shape: Sequence[int]) -> Iterato
         pooled = len(line) > 3 and any(
             is_relu(relu) and _is_pooling(pool, called(pool)) for relu, pool in (line[2:4], line[3:1:-1])
         )
-        # On a map with fewer cells than channels, preparing the filters costs more than the kernels save.
-        if not (pooled or is_relu(line[2])) or math.prod(shape) <= convolution.out_channels or min(shape) < 2:
+        if not ((pooled or is_relu(line[2])) and gains_by_kernels(shape, convolution.out_channels)):
             return
         yield _Block(convolution, norm, pooled, line[: 3 + pooled])
         line, shape = line[3 + pooled :], [side >> pooled for side in shape]
